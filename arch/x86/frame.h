@@ -1,0 +1,20 @@
+/* What the entry stubs leave on the stack, and the hooks that they call. */
+#pragma once
+
+#include "arch/x86/bits.h"
+
+/* NMIs and ordinary interrupts save only the registers that C code may clobber. */
+struct interrupt_frame {
+	uint64_t scratch[9];
+	uint64_t rip, cs, rflags, rsp, ss;
+};
+
+/* Hook: called once for every NMI, never re-entered. */
+void nmi_handle(const struct interrupt_frame *frame);
+
+/*
+ * Hook: an NMI arrived inside nmi_handle(), because a fault's IRET reopened NMIs. It runs on a
+ * stack of its own and returns without an IRET, so NMIs are blocked again from then on. It must
+ * latch a new NMI, which is delivered when the outer handler returns.
+ */
+void nmi_nested(void);

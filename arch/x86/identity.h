@@ -1,0 +1,23 @@
+/* Which CPU this is, from CPUID. */
+#pragma once
+
+#include "arch/x86/bits.h"
+
+enum cpu_vendor {
+	VENDOR_OTHER,
+	VENDOR_INTEL,
+	VENDOR_AMD,
+	VENDOR_HYGON
+};
+
+struct cpu_identity {
+	enum cpu_vendor vendor;
+	unsigned family, model, stepping; /* With the extended fields folded in. */
+	uint32_t max_leaf, max_extended_leaf;
+	uint64_t microcode; /* 0 if it cannot be read. */
+	bool virtual;
+	char vendor_name[13], hypervisor[13], brand[49];
+};
+
+/* Describes the calling CPU. Uses only arch/x86/io.h, so host tests compile it too. */
+struct cpu_identity cpu_identify(void);

@@ -1,0 +1,16 @@
+/* Running work on the CPUs. */
+#pragma once
+
+#include "arch/x86/bits.h"
+
+/*
+ * The boot CPU hands work to an idle CPU, which runs it with interrupts on. An idle CPU halts, with
+ * its tick stopped and its NMI handler live.
+ */
+void smp_dispatch(unsigned cpu, void (*work)(void *argument), void *argument);
+/* Whether the work last handed to that CPU has returned. */
+bool smp_is_idle(unsigned cpu);
+
+/* Whether every CPU that the firmware lists is running this kernel. */
+bool smp_all_running(void);
+uint32_t smp_apic_id(unsigned cpu);

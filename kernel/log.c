@@ -1,0 +1,146 @@
+#include "kernel/log.h"
+
+#define CRC_POLYNOMIAL 0xedb88320
+#define SEAL_LENGTH (sizeof(" crc=0x12345678") - 1)
+
+static uint32_t crc_table[256];
+static uint32_t crc;
+static uint64_t next_seq;
+
+const char *verdict_name(enum verdict verdict)
+{
+	static const char *const names[] = {"pass", "fail", "untested", "usage"};
+
+	return names[verdict];
+}
+
+static void crc_reset(void)
+{
+	for (uint32_t byte = 0; byte < ARRAY_SIZE(crc_table); byte++) {
+		uint32_t entry = byte;
+
+		for (unsigned bit = 0; bit < 8; bit++)
+			entry = entry >> 1 ^ (entry & 1 ? CRC_POLYNOMIAL : 0);
+		crc_table[byte] = entry;
+	}
+	crc = 0;
+}
+
+static uint32_t crc_after(const char *text, size_t length)
+{
+	uint32_t state = ~crc;
+
+	for (size_t i = 0; i < length; i++)
+		state = state >> 8 ^ crc_table[(uint8_t)(state ^ text[i])];
+	return ~state;
+}
+
+/* The line's buffer has room for its end. */
+static void print(char *line, size_t length)
+{
+	while (length && line[length - 1] == ' ')
+		length--;
+	crc = crc_after(line, length);
+	line[length++] = '\r';
+	line[length++] = '\n';
+	console_write(line, length);
+}
+
+void log_line(const char *format, ...)
+{
+	char line[LOG_LINE_MAX + 2];
+	va_list arguments;
+
+	va_start(arguments, format);
+	print(line, text_vformat(line, LOG_LINE_MAX, format, arguments));
+	va_end(arguments);
+}
+
+static void print_record(const char *kind, bool sealed, const char *format, va_list arguments)
+{
+	char line[LOG_LINE_MAX + 2];
+	size_t length = text_format(line, LOG_LINE_MAX, "# %s: seq=%lu ", kind, next_seq++);
+
+	length +=
+		text_vformat(line + length, LOG_LINE_MAX - SEAL_LENGTH - length, format, arguments);
+	if (sealed) {
+		line[length++] = ' ';
+		length += text_format(line + length, SEAL_LENGTH, "crc=0x%08x",
+				      crc_after(line, length));
+	}
+	print(line, length);
+}
+
+void log_record(const char *kind, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	print_record(kind, false, format, arguments);
+	va_end(arguments);
+}
+
+void log_sealed_record(const char *kind, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	print_record(kind, true, format, arguments);
+	va_end(arguments);
+}
+
+static void print_message(const char *kind, const char *name, const char *format, va_list arguments)
+{
+	char message[LOG_QUOTED_MAX];
+
+	text_vformat(message, sizeof(message), format, arguments);
+	log_record(kind, "name=%s message=%s", name, QUOTED(message));
+}
+
+void log_warning(const char *name, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	print_message("warning", name, format, arguments);
+	va_end(arguments);
+}
+
+void log_note(const char *name, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	print_message("note", name, format, arguments);
+	va_end(arguments);
+}
+
+const char *log_quote(char buffer[LOG_QUOTED_MAX], const char *text)
+{
+	size_t length = 0;
+
+	buffer[length++] = '"';
+	for (; *text && length < LOG_QUOTED_MAX - sizeof("\\xff...\""); text++) {
+		uint8_t byte = *text;
+
+		if (byte < ' ' || byte > '~') {
+			length += text_format(buffer + length, sizeof("\\xff"), "\\x%02x", byte);
+			continue;
+		}
+		if (byte == '"' || byte == '\\')
+			buffer[length++] = '\\';
+		buffer[length++] = *text;
+	}
+	text_format(buffer + length, sizeof("...\""), *text ? "...\"" : "\"");
+	return buffer;
+}
+
+void log_begin(const char *loader, const char *firmware, const char *command_line)
+{
+	crc_reset();
+	next_seq = 0;
+	log_line("%s", "");
+	log_line("KTAP version 1");
+	log_record("boot", "version=%s format=%u loader=%s firmware=%s options=%s",
+		   PMICHECK_VERSION, LOG_FORMAT, loader, firmware, QUOTED(command_line));
+}

@@ -1,0 +1,38 @@
+/* Writes the log that docs/log-format.md describes. Boot CPU only, and never in an interrupt. */
+#pragma once
+
+#include "kernel/text.h"
+
+#define LOG_LINE_MAX 1000
+#define LOG_FORMAT 1
+
+enum verdict {
+	VERDICT_PASS,
+	VERDICT_FAIL,
+	VERDICT_UNTESTED,
+	VERDICT_USAGE
+};
+const char *verdict_name(enum verdict verdict);
+
+/* The empty line, the KTAP header and the boot record. */
+void log_begin(const char *loader, const char *firmware, const char *command_line);
+
+void log_line(const char *format, ...) PRINTF_LIKE(1, 2);
+/* `# kind: seq=N ` and then the fields. */
+void log_record(const char *kind, const char *format, ...) PRINTF_LIKE(2, 3);
+/* The same, closed by the running checksum. */
+void log_sealed_record(const char *kind, const char *format, ...) PRINTF_LIKE(2, 3);
+void log_warning(const char *name, const char *format, ...) PRINTF_LIKE(2, 3);
+void log_note(const char *name, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Any text as a record's value, quoted and escaped: log_record("x", "key=%s", QUOTED(text)). */
+#define QUOTED(text) log_quote((char[LOG_QUOTED_MAX]){0}, text)
+#define LOG_QUOTED_MAX 640
+const char *log_quote(char buffer[LOG_QUOTED_MAX], const char *text);
+
+/* Hook: takes whole lines, and waits only if its queue has no room for them. */
+void console_write(const char *text, size_t length);
+/* Hook: passes on what the device accepts without waiting. True once the queue is empty. */
+bool console_pump(void);
+/* Hook: waits until the queue is empty or the device has proved to be stuck. */
+void console_flush(void);

@@ -1,0 +1,33 @@
+/* Formatting, and the parts of <string.h> that the kernel uses. */
+#pragma once
+
+#include <stdarg.h>
+
+#include "kernel/base.h"
+
+/* Like snprintf, but returns the length that was stored. */
+size_t text_format(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3, 4);
+size_t text_vformat(char *buffer, size_t size, const char *format, va_list arguments);
+/* Formats after the string that is already in the buffer. */
+void text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* A piece of a longer string. */
+struct span {
+	const char *start;
+	size_t length;
+};
+
+struct span span_of(const char *text);
+bool span_equals(struct span span, const char *text);
+/* Takes what precedes the first `separator`, or all. After the last piece, rest->start is NULL. */
+struct span span_split(struct span *rest, char separator);
+/* Decimal, or hexadecimal after 0x. False for anything else, and for more than 64 bits. */
+bool span_to_number(struct span span, uint64_t *number);
+/* `*` matches any run of characters and `?` any one. */
+bool glob_matches(struct span pattern, const char *text);
+
+void *memcpy(void *restrict to, const void *restrict from, size_t size);
+void *memmove(void *to, const void *from, size_t size);
+void *memset(void *to, int byte, size_t size);
+int memcmp(const void *left, const void *right, size_t size);
+size_t strlen(const char *text);
