@@ -85,6 +85,15 @@ static inline void cpu_relax(void)
 	asm volatile("pause" : : : "memory");
 }
 
+/*
+ * Two instructions and at least one cycle for each of one or more turns. Unlike a wait on the TSC,
+ * it cannot be cut short by a hypervisor that takes the core away.
+ */
+static inline void cpu_spin(uint64_t turns)
+{
+	asm volatile("1: dec %0\n\tjnz 1b" : "+r"(turns) : : "memory");
+}
+
 static inline bool irq_enabled(void)
 {
 	return __builtin_ia32_readeflags_u64() & BIT(9);
