@@ -1,0 +1,28 @@
+# The host command, and the tests that pytest runs.
+
+PRODUCTS += $(BUILD)/pmicheck
+PACKAGES += python3 python3-rich python3-serial python3-jinja2 python3-matplotlib qemu-system-x86
+TEST_PACKAGES += python3-pytest python3-pytest-xdist python3-hypothesis python3-mypy ovmf
+TESTS += test-command test-system
+LINTERS += lint-mypy
+
+# $(call launcher,CODE,IMAGES) prints the command. Both folders are relative to its own.
+launcher = sed -e 's|@PYTHON@|$(PYTHON)|; s|@VERSION@|$(VERSION)|' \
+	-e "s|@CODE@|$(1)|; s|@IMAGES@|$(2)|" packaging/launcher.in
+
+$(BUILD)/pmicheck: packaging/launcher.in Makefile
+	@mkdir -p $(@D)
+	@$(call launcher,$$(realpath --relative-to=$(@D) tools),.) >$@
+	@chmod +x $@
+
+PYTEST = PMICHECK_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -n $(JOBS) $(PYTEST_ARGS)
+
+.PHONY: test-command test-system lint-mypy
+test-command: $(BUILD)/pmicheck
+	$(PYTEST) tests/command
+
+test-system: all
+	$(PYTEST) tests/system
+
+lint-mypy:
+	$(PYTHON) -m mypy

@@ -1,0 +1,1 @@
+"""The host command: boots the pmicheck kernel in QEMU, and judges, compares and plots its logs."""

@@ -1,0 +1,57 @@
+"""Finds the kernel's lines in a serial capture, whatever firmware and terminals put around them."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+CAPTURE_LINE_MAX = 1 << 20
+KERNEL_LINE_MAX = 1000
+HEADER = b"KTAP version 1"
+
+_ESCAPE = re.compile(
+    rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\r\n]*(?:\a|\x1b\\)|[(-+][0-~]|[0-9=>c])"
+)
+# Anything may precede these: a timestamp, a host's name, quoting.
+KERNEL_LINE = re.compile(
+    rb"(?:# (?P<kind>[a-z][a-z0-9_-]*): seq=(?P<seq>\d+)(?: [ -~]*)?"
+    rb"|(?P<failed>not )?ok (?P<number>\d+) (?P<name>[!-~]+)(?: # (?P<directive>[ -~]*))?"
+    rb"|1\.\.(?P<plan>\d+)"
+    rb"|" + HEADER + rb")\Z"
+)
+# Serial lines add NULs (padding, breaks, telnet's CR NUL) and XON and XOFF.
+_LINE_NOISE = b"\x00\x11\x13"
+
+Line = re.Match[bytes] | None
+
+
+class EndlessLine(Exception):
+    def __init__(self, line: int) -> None:
+        super().__init__(f"line {line}: longer than the limit of 1 MiB, so this is no serial log")
+
+
+def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes | None]:
+    """The same bytes, cut only at line ends. None stands for a line past the limit."""
+    rest = bytearray()
+    for chunk in chunks:
+        end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
+        if end:
+            yield bytes(rest) + chunk[:end]
+            rest.clear()
+        rest += chunk[end:]
+        if len(rest) > CAPTURE_LINE_MAX:
+            yield None
+    yield bytes(rest)
+
+
+def kernel_lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, Line]]:
+    """Each line that is not blank, with its number; None if it is not the kernel's."""
+    first = 1
+    search = KERNEL_LINE.search
+    for block in _blocks(chunks):
+        if block is None:
+            raise EndlessLine(first)
+        lines = _ESCAPE.sub(b"", block.translate(None, _LINE_NOISE)).split(b"\n")
+        for number, line in enumerate(lines, first):
+            for part in line.strip().split(b"\r"):
+                if part:
+                    yield number, search(part.rstrip()[-KERNEL_LINE_MAX:])
+        first += len(lines) - 1

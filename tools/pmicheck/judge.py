@@ -1,0 +1,134 @@
+"""From a log's events, expectations and known failures to a verdict."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from .boot import Boot
+from .expect import Expectation, Finding, Tally
+from .reader import Event
+from .records import Record, Result
+from .verdict import EXIT_STATUS, Verdict, worst
+
+# Of a log with very many boots, all are judged and this many of each verdict are described.
+BOOTS_DESCRIBED = 100
+
+
+@dataclass(frozen=True)
+class Criteria:
+    expectations: Sequence[Expectation] = ()
+    known_failures: Sequence[str] = ()
+
+
+@dataclass
+class Judgement:
+    """One boot's verdict. `reason` is set where the results and findings do not explain it."""
+
+    number: int
+    boot: Boot
+    verdict: Verdict = "pass"
+    reason: str = ""
+    findings: list[Finding] = field(default_factory=list)
+    known_failures: set[str] = field(default_factory=set)
+    unexpected_passes: set[str] = field(default_factory=set)
+
+    def status(self, result: Result) -> str:
+        if result.name in self.known_failures:
+            return "known-failure"
+        return "unexpected-pass" if result.name in self.unexpected_passes else result.status
+
+    def give_up(self, reason: str) -> None:
+        self.verdict, self.reason, self.findings = "incomplete", reason, []
+
+
+@dataclass
+class Outcome:
+    """The verdict of a whole log or run. `reason` says why there is no boot."""
+
+    source: str
+    target: str = ""
+    reason: str = "no pmicheck log was found: it begins with the line 'KTAP version 1'"
+    without_boots: Verdict = "incomplete"
+    judgements: list[Judgement] = field(default_factory=list)
+    boots: Counter[Verdict] = field(default_factory=Counter)
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(self.boots) if self.boots else self.without_boots
+
+    @property
+    def exit_status(self) -> int:
+        return EXIT_STATUS[self.verdict]
+
+    def add(self, judgement: Judgement) -> None:
+        self.reason = ""
+        self.boots[judgement.verdict] += 1
+        if self.boots[judgement.verdict] <= BOOTS_DESCRIBED:
+            self.judgements.append(judgement)
+
+
+def judge_boots(
+    events: Iterable[Event], criteria: Criteria, watch: Callable[[Event], None] | None = None
+) -> Iterator[Judgement]:
+    number = 0
+    tallies, by_kind = _new_tallies(criteria)
+    for event in events:
+        if watch:
+            watch(event)
+        if isinstance(event, Record):
+            for tally in by_kind.get(event.kind, ()):
+                tally.add(event)
+        elif isinstance(event, Boot):
+            number += 1
+            yield _judge(Judgement(number, event), tallies, criteria.known_failures)
+            tallies, by_kind = _new_tallies(criteria)
+
+
+def _new_tallies(criteria: Criteria) -> tuple[list[Tally], dict[str, list[Tally]]]:
+    tallies = [Tally(expectation) for expectation in criteria.expectations]
+    by_kind: dict[str, list[Tally]] = {}
+    for tally in tallies:
+        for kind in {tally.expectation.kind, "lost", "heartbeat"}:
+            by_kind.setdefault(kind, []).append(tally)
+    return tallies, by_kind
+
+
+def _judge(judgement: Judgement, tallies: list[Tally], known: Sequence[str]) -> Judgement:
+    boot = judgement.boot
+    if boot.problem:
+        judgement.give_up(boot.problem)
+        return judgement
+    judgement.verdict, judgement.reason = _kernel_verdict(boot)
+    if judgement.verdict in ("usage", "incomplete"):
+        return judgement
+    for glob in known:
+        matching = [result for result in boot.results if fnmatchcase(result.name, glob)]
+        failed = {result.name for result in matching if result.status == "fail"}
+        judgement.known_failures |= failed
+        if not failed:
+            judgement.unexpected_passes |= {each.name for each in matching if each.status == "pass"}
+    judgement.findings = [tally.finding(boot) for tally in tallies]
+    verdicts = [judgement.verdict, *(finding.verdict for finding in judgement.findings)]
+    statuses = set(map(judgement.status, boot.results))
+    if statuses & {"fail", "unexpected-pass"}:
+        verdicts.append("fail")
+    if "untested" in statuses:
+        verdicts.append("untested")
+    judgement.verdict = worst(verdicts)
+    return judgement
+
+
+def _kernel_verdict(boot: Boot) -> tuple[Verdict, str]:
+    """What the kernel concluded beyond its result lines."""
+    last = boot.end or boot.heartbeat
+    assert last
+    said = last.text("verdict") or ("" if boot.end else "pass")
+    if said == "usage":
+        errors = (f"{each.text('option')}: {each.text('message')}" for each in boot.records("error"))
+        return "usage", "the kernel refused " + "; ".join(errors)
+    if said == "pass" or any(result.status == said for result in boot.results):
+        return "pass", ""
+    if said in ("fail", "untested"):
+        return "fail" if said == "fail" else "untested", f"the kernel's verdict is {said}"
+    return "incomplete", f"line {last.line}: unknown verdict {said!r}"
