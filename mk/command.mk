@@ -1,7 +1,7 @@
 # The host command, and the tests that pytest runs.
 
-PRODUCTS += $(BUILD)/pmicheck
-PACKAGES += python3 python3-rich python3-serial python3-jinja2 python3-matplotlib qemu-system-x86
+PRODUCTS += $(BUILD)/pmicheck $(BUILD)/checks.tsv
+PACKAGES += python3 python3-rich python3-jinja2 python3-matplotlib qemu-system-x86
 TEST_PACKAGES += python3-pytest python3-pytest-xdist python3-hypothesis python3-mypy ovmf
 TESTS += test-command test-system
 LINTERS += lint-mypy
@@ -14,6 +14,13 @@ $(BUILD)/pmicheck: packaging/launcher.in Makefile
 	@mkdir -p $(@D)
 	@$(call launcher,$$(realpath --relative-to=$(@D) tools),.) >$@
 	@chmod +x $@
+
+CHECK_SOURCES := $(sort $(shell find checks -name '*.c'))
+
+# The folders are there to notice a file that is gone.
+$(BUILD)/checks.tsv: tools/pmicheck/catalog.py $(CHECK_SOURCES) $(sort $(dir $(CHECK_SOURCES)))
+	@mkdir -p $(@D)
+	@$(PYTHON) -I $< $(CHECK_SOURCES) >$@
 
 PYTEST = PMICHECK_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -n $(JOBS) $(PYTEST_ARGS)
 

@@ -35,6 +35,7 @@ class Boot:
         self.plan: int | None = None
         self.results: list[Result] = []
         self.counts: Counter[str] = Counter()
+        self.lost: Counter[str] = Counter()
         self.end: Record | None = None
         self.heartbeat: Record | None = None
         self.next_seq = 0
@@ -107,6 +108,9 @@ class Boot:
             self._room -= 1
         if kind in ("heartbeat", "end"):
             self._verify_seal(record)
+        elif kind == "lost":
+            if record.text("kind") in self.lost or len(self.lost) < KINDS_MAX:
+                self.lost[record.text("kind")] += record.number("count")
         elif kind == "boot":
             self.options = parse_options(record.text("options"))
             if record.number("format") > FORMAT:

@@ -9,7 +9,7 @@ from .boot import Boot
 from .expect import Expectation, Finding, Tally
 from .reader import Event
 from .records import Record, Result
-from .verdict import EXIT_STATUS, Verdict, worst
+from .verdict import EXIT_STATUS, UsageError, Verdict, worst
 
 # Of a log with very many boots, all are judged and this many of each verdict are described.
 BOOTS_DESCRIBED = 100
@@ -66,6 +66,12 @@ class Outcome:
         self.boots[judgement.verdict] += 1
         if self.boots[judgement.verdict] <= BOOTS_DESCRIBED:
             self.judgements.append(judgement)
+
+    def give_up(self, judgement: Judgement, reason: str) -> None:
+        """For a boot that was already added."""
+        self.boots -= Counter([judgement.verdict])
+        judgement.give_up(reason)
+        self.boots[judgement.verdict] += 1
 
 
 def judge_boots(
@@ -132,3 +138,27 @@ def _kernel_verdict(boot: Boot) -> tuple[Verdict, str]:
     if said in ("fail", "untested"):
         return "fail" if said == "fail" else "untested", f"the kernel's verdict is {said}"
     return "incomplete", f"line {last.line}: unknown verdict {said!r}"
+
+
+def choose_boots(judgements: Iterable[Judgement], choice: int | str | None) -> Iterator[Judgement]:
+    """Applies --boot, and reads no further than it must."""
+    last = None
+    for last in judgements:
+        if choice in (None, last.number):
+            yield last
+            if choice:
+                return
+    if last and choice == "last":
+        yield last
+    elif last and choice:
+        raise UsageError(f"--boot {choice}: the log's last boot is number {last.number}")
+
+
+def judge_log(outcome: Outcome, judgements: Iterable[Judgement], choice: int | str | None) -> None:
+    previous = None
+    for judgement in choose_boots(judgements, choice):
+        if previous and not previous.boot.end and not previous.boot.problem:
+            line = previous.boot.last_line
+            outcome.give_up(previous, f"line {line}: the machine reset during this watch")
+        outcome.add(judgement)
+        previous = judgement

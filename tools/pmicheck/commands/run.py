@@ -1,0 +1,157 @@
+"""pmicheck run"""
+
+import re
+import signal
+from argparse import Namespace
+from dataclasses import replace
+from typing import BinaryIO
+
+from .. import kvm
+from ..boot import Boot
+from ..export import export
+from ..files import open_copy, read_criteria, vet_outputs
+from ..guest import Guest
+from ..interruption import Interruption
+from ..judge import Criteria, Judgement, Outcome, judge_boots
+from ..machine import DEFAULT_QEMU, Machine
+from ..reader import read_log
+from ..records import is_endless, parse_options
+from ..source import copied
+from ..terminal import Narrator, Terminal
+from ..verdict import UsageError
+
+OFFER = "--target emulated runs on the emulated PMU, which says nothing about this host"
+OPTIONS_LENGTH_MAX = 550  # The kernel takes 600, and some words are added here.
+
+
+def execute(arguments: Namespace) -> int:
+    criteria = read_criteria(arguments)
+    vet_outputs(arguments)
+    machine = _machine(arguments)
+    terminal = Terminal()
+    outcome = Outcome("run", machine.describe(), reason="")
+    if machine.target == "kvm":
+        _vet_kvm(outcome, terminal, insist=arguments.target == "kvm")
+    with Interruption() as interruption:
+        if not outcome.reason:
+            machine.command()  # Whatever it refuses must not cost the previous log.
+            terminal.say("target", outcome.target)
+            _repeat(machine, arguments, criteria, outcome, terminal, interruption)
+            terminal.say()
+        export(outcome, arguments)
+        terminal.conclude(outcome)
+    endless = is_endless(parse_options(machine.options))
+    return -interruption.signal if interruption() and not endless else outcome.exit_status
+
+
+def _target(arguments: Namespace) -> str:
+    emulation = [name for name in ("pmu", "fault", "stats") if getattr(arguments, name)]
+    emulation += ["noise"] * (arguments.noise is not None)
+    target: str | None = arguments.target
+    if emulation and target in ("kvm", "plain"):
+        raise UsageError(f"--{emulation[0]} is for the emulated PMU, not for --target {target}")
+    if emulation:
+        return "emulated"
+    if target == "auto":
+        try:
+            return "emulated" if kvm.missing_pmu() else "kvm"
+        except kvm.Unusable:
+            return "emulated"
+    return target or "kvm"
+
+
+def _machine(arguments: Namespace) -> Machine:
+    for word in arguments.options:
+        # Anything else would mean something to GRUB, and nothing to the kernel.
+        if not re.fullmatch(r"""[\w-]+=[^\s"'\\]*""", word) or not word.isascii():
+            raise UsageError(f"{word!r} is not KEY=VALUE without spaces, quotes or backslashes")
+    options = " ".join(arguments.options)
+    if len(options) > OPTIONS_LENGTH_MAX:
+        raise UsageError(f"the kernel's options are longer than {OPTIONS_LENGTH_MAX} characters")
+    if parse_options(options).get("console") == "screen":
+        raise UsageError("console=screen would leave run without a log")
+    target = _target(arguments)
+    if target == "kvm" and arguments.clock == "instructions":
+        raise UsageError("--clock instructions needs --target emulated or plain")
+    if target == "kvm" and kvm.watchdog_is_on():
+        options = f"host_watchdog=on {options}"
+    # Counted in instructions, an idle guest's seconds would race by.
+    clock = arguments.clock or ("host" if is_endless(parse_options(options)) else "instructions")
+    return Machine(
+        arguments.images, options, target, arguments.pmu, arguments.fault, arguments.noise,
+        arguments.stats, arguments.cpus, firmware=arguments.firmware, boot=arguments.boot,
+        icount=clock == "instructions", qemu=arguments.qemu or DEFAULT_QEMU,
+        extra=arguments.qemu_arguments,
+    )
+
+
+def _vet_kvm(outcome: Outcome, terminal: Terminal, insist: bool) -> None:
+    """Leaves a reason in the outcome if there is no point in booting."""
+    try:
+        if missing := kvm.missing_pmu():
+            missing = f"a KVM guest gets no PMU: {missing}"
+            if not insist:
+                raise kvm.Unusable(f"{missing}. --target kvm checks timers and NMIs all the same")
+            terminal.say("warning", f"{missing}. {OFFER}")
+    except kvm.Unusable as error:
+        outcome.reason, outcome.without_boots = f"{error}. {OFFER}", "untested"
+
+
+def _repeat(
+    machine: Machine, arguments: Namespace, criteria: Criteria, outcome: Outcome,
+    terminal: Terminal, interruption: Interruption,
+) -> None:
+    several = arguments.repeat > 1
+    narrator = Narrator(terminal, arguments.verbose, brief=several)
+    with open_copy(arguments.log) as copy, narrator:
+        for number in range(1, arguments.repeat + 1):
+            noise = None if machine.noise is None else machine.noise + number - 1
+            seed = f"seed={number} " if several else ""
+            variant = replace(machine, noise=noise, options=seed + machine.options)
+            with Guest(variant, arguments.timeout) as guest:
+                judgement = _follow(guest, criteria, narrator, copy, interruption)
+            judgement.number = number
+            for line in guest.messages.splitlines():
+                terminal.say("qemu", line)
+            _blame(judgement, guest, interruption)
+            outcome.add(judgement)
+            if several:
+                seeds = seed + ("" if noise is None else f"--noise {noise}")
+                terminal.say(judgement.verdict, f"boot {number} of {arguments.repeat}: {seeds}")
+            if interruption() or judgement.verdict == "usage":
+                break
+    if interruption() and outcome.boots.total() < arguments.repeat:
+        outcome.reason = f"interrupted after {outcome.boots.total()} of {arguments.repeat} boots"
+
+
+def _follow(
+    guest: Guest, criteria: Criteria, narrator: Narrator, copy: BinaryIO | None,
+    interruption: Interruption,
+) -> Judgement:
+    events = read_log(copied(guest.chunks(interruption), copy))
+    judgement = next(judge_boots(events, criteria, narrator), None)
+    if judgement and judgement.boot.end:
+        guest.wait_for_exit()
+    return judgement or Judgement(0, Boot(0), "incomplete", "the kernel printed nothing")
+
+
+def _blame(judgement: Judgement, guest: Guest, interruption: Interruption) -> None:
+    """Adds what the log cannot know: why it stops."""
+    boot, status = judgement.boot, guest.process.returncode
+    if boot.end or boot.counts["panic"] or (interruption() and boot.endless and not boot.problem):
+        return
+    if interruption():
+        cause = "interrupted"
+    elif guest.hung:
+        cause = f"the guest hung (silent for {guest.patience.spent:.0f} s)"
+    elif not guest.exited_by_itself or status == 0:
+        cause = "the guest reset or powered off"
+    elif status < 0:
+        cause = f"QEMU was killed ({signal.strsignal(-status)})"
+    elif not boot.first_line and guest.messages:
+        judgement.verdict = "usage"
+        judgement.reason = "QEMU did not start: " + " / ".join(guest.messages.splitlines())
+        return
+    else:
+        cause = f"QEMU exited with status {status}"
+    judgement.give_up(f"{cause}: {judgement.reason or 'the watch was meant to go on'}")

@@ -1,0 +1,115 @@
+"""Output for programs: JSON and JUnit XML."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .explain import crash_details, details
+from .judge import Judgement, Outcome
+from .records import printable
+
+JSON_FORMAT = 1
+JUNIT_ELEMENTS = {
+    "fail": "failure", "unexpected-pass": "failure", "usage": "error", "incomplete": "error",
+    "skip": "skipped", "untested": "skipped", "known-failure": "skipped",
+}
+
+
+class _Case(NamedTuple):
+    group: str
+    name: str
+    element: str | None
+    lines: list[str]
+
+
+def export(outcome: Outcome, arguments: Namespace) -> None:
+    if arguments.json:
+        arguments.json.write_text(to_json(outcome))
+    if arguments.junit:
+        arguments.junit.write_bytes(to_junit(outcome))
+
+
+def to_json(outcome: Outcome) -> str:
+    import json
+
+    document = {
+        "format": JSON_FORMAT,
+        "verdict": outcome.verdict,
+        "exit_status": outcome.exit_status,
+        "reason": outcome.reason,
+        "source": outcome.source,
+        "target": outcome.target or None,
+        "boot_verdicts": outcome.boots,
+        "boots": [_boot_as_json(judgement) for judgement in outcome.judgements],
+    }
+    return json.dumps(document, indent=1) + "\n"
+
+
+def _boot_as_json(judgement: Judgement) -> dict[str, object]:
+    boot = judgement.boot
+    records: dict[str, list[object]] = {}
+    for record in boot.kept():
+        records.setdefault(record.kind, []).append(record.fields)
+    return {
+        "number": judgement.number,
+        "verdict": judgement.verdict,
+        "reason": judgement.reason,
+        "results": [
+            {"name": each.name, "status": judgement.status(each), "details": details(judgement, each)}
+            for each in boot.results
+        ],
+        "expectations": [finding._asdict() for finding in judgement.findings],
+        "counts": boot.counts,
+        "lost": boot.lost,
+        "records": records,
+    }
+
+
+def _cases(judgement: Judgement) -> Iterator[_Case]:
+    for result in judgement.boot.results:
+        status = judgement.status(result)
+        lines = details(judgement, result) or [status]
+        if status in ("untested", "known-failure"):
+            lines[0] = f"{status}: {lines[0]}"
+        yield _Case(result.name.partition(".")[0], result.name, JUNIT_ELEMENTS.get(status), lines)
+    for text, verdict, observed in judgement.findings:
+        yield _Case("expect", text, JUNIT_ELEMENTS.get(verdict), [observed])
+
+
+def _suites(outcome: Outcome) -> Iterator[tuple[str, list[_Case]]]:
+    if not outcome.judgements:
+        yield "pmicheck", [_Case("pmicheck", "run", "error", [f"{outcome.verdict}: {outcome.reason}"])]
+    for judgement in outcome.judgements:
+        cases = list(_cases(judgement))
+        # JUnit readers take skips for success, so a case of its own carries the other verdicts.
+        explained = judgement.verdict == "fail" and any(each.element == "failure" for each in cases)
+        element = None if explained or judgement.verdict == "pass" else "error"
+        reason = f"{judgement.verdict}: {judgement.reason or 'see the other cases'}"
+        cases.append(_Case("pmicheck", "run", element, [reason, *crash_details(judgement.boot)]))
+        several = outcome.boots.total() > 1
+        yield f"pmicheck boot {judgement.number}" if several else "pmicheck", cases
+
+
+def to_junit(outcome: Outcome) -> bytes:
+    from xml.etree import ElementTree as xml
+
+    root = xml.Element("testsuites", name="pmicheck")
+    for name, cases in _suites(outcome):
+        elements = [case.element for case in cases]
+        suite = xml.SubElement(
+            root, "testsuite", name=name, tests=str(len(cases)),
+            failures=str(elements.count("failure")), errors=str(elements.count("error")),
+            skipped=str(elements.count("skipped")),
+        )
+        properties = xml.SubElement(suite, "properties")
+        for key in ("verdict", "target", "source"):
+            if value := getattr(outcome, key):
+                xml.SubElement(properties, "property", name=key, value=printable(value))
+        for case in cases:
+            node = xml.SubElement(suite, "testcase", classname=case.group, name=printable(case.name))
+            if case.element:
+                lines = [printable(line) for line in case.lines]
+                xml.SubElement(node, case.element, message=lines[0]).text = "\n".join(lines)
+    xml.indent(root)
+    document: bytes = xml.tostring(root, "utf-8", xml_declaration=True)
+    return document + b"\n"
