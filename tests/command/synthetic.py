@@ -71,7 +71,7 @@ def suite(failing=(), skid=12, spread=4, **machine):
     log.record("claim-score", "policy=evidence sent=100 merged=2 eaten=0 false=0")
     for name in names:
         if name in failing:
-            log.record("failure", f'check={name} cpu=0 what="masked on entry" expected=1 observed=0')
+            log.record("failure", f'check={name} cpu=0 what="LVTPC masked" expected=1 observed=0')
             log.record("registers", f"check={name} cpu=0 status=0x1")
             log.record("hint", f'check={name} fault="LVTPC not masked" linux="Dazed and confused"')
         log.result(name, "fail" if name in failing else "pass")

@@ -105,8 +105,9 @@ def _add_check(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_compare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="+", metavar="LOG", help="two or more")
+    parser.add_argument("sources", nargs="+", metavar="LOG", help="with two or more boots in all")
     _add_boot(parser)
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write JSON")
 
 
 def _add_report(parser: argparse.ArgumentParser) -> None:
@@ -125,7 +126,8 @@ COMMANDS = {
     "check": (_add_check, "judge a serial log", STATUSES),
     "compare": (_add_compare, "show how machines or runs differ",
                 "exit status: 0 alike, 1 different, 2 bad usage, 3 a log is incomplete"),
-    "report": (_add_report, "draw a log as one HTML page", "exit status: 0 written, 2 bad usage"),
+    "report": (_add_report, "draw a log as one HTML page",
+               "exit status: 0 written, whatever the verdict; 2 bad usage, 3 no log was found"),
     "list": (_add_list, "name the checks, or the emulated PMU's faults or profiles", ""),
 }
 

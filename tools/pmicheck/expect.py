@@ -115,16 +115,16 @@ class Tally:
             if self._keys:
                 self._keys -= record.fields.keys()
             for each in filters:
-                if not each.holds(record.fields.get(each.key)):
+                if not each.holds(record.get(each.key)):
                     break
             else:
                 seen.matching += 1
-                if test.key and not seen.violation and not test.holds(record.fields.get(test.key)):
+                if test.key and not seen.violation and not test.holds(record.get(test.key)):
                     value = record.text(test.key) or "nothing"
                     seen.violation = f"{test.key}={value} at line {record.line}"
         if record.kind == "lost" and record.text("kind") == kind:
             seen.lost += record.number("count")
-            if all(each.holds(record.fields.get("cpu")) for each in self._cpu_filters):
+            if all(each.holds(record.get("cpu")) for each in self._cpu_filters):
                 seen.lost_here += record.number("count")
         elif record.kind == "heartbeat":
             # The very last one may be cut, and then the one before it counts.
@@ -173,7 +173,9 @@ def _judge_fields(seen: _Seen, unseen: int) -> tuple[Verdict, str]:
         return "fail", f"observed {seen.violation}"
     if unseen:
         return "untested", f"true of {seen.matching} records, but {unseen} are not in the log"
-    return ("pass", f"true of {seen.matching}") if seen.matching else ("fail", "no record matches")
+    if not seen.matching:
+        return "fail", "no record matches"
+    return "pass", f"true of {seen.matching}"
 
 
 def _judge_results(test: Comparison, boot: Boot) -> tuple[Verdict, str]:

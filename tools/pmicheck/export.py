@@ -55,7 +55,7 @@ def _boot_as_json(judgement: Judgement) -> dict[str, object]:
         "verdict": judgement.verdict,
         "reason": judgement.reason,
         "results": [
-            {"name": each.name, "status": judgement.status(each), "details": details(judgement, each)}
+            dict(name=each.name, status=judgement.status(each), details=details(judgement, each))
             for each in boot.results
         ],
         "expectations": [finding._asdict() for finding in judgement.findings],
@@ -78,7 +78,8 @@ def _cases(judgement: Judgement) -> Iterator[_Case]:
 
 def _suites(outcome: Outcome) -> Iterator[tuple[str, list[_Case]]]:
     if not outcome.judgements:
-        yield "pmicheck", [_Case("pmicheck", "run", "error", [f"{outcome.verdict}: {outcome.reason}"])]
+        reason = f"{outcome.verdict}: {outcome.reason}"
+        yield "pmicheck", [_Case("pmicheck", "run", "error", [reason])]
     for judgement in outcome.judgements:
         cases = list(_cases(judgement))
         # JUnit readers take skips for success, so a case of its own carries the other verdicts.
@@ -106,7 +107,8 @@ def to_junit(outcome: Outcome) -> bytes:
             if value := getattr(outcome, key):
                 xml.SubElement(properties, "property", name=key, value=printable(value))
         for case in cases:
-            node = xml.SubElement(suite, "testcase", classname=case.group, name=printable(case.name))
+            node = xml.SubElement(suite, "testcase", classname=case.group)
+            node.set("name", printable(case.name))
             if case.element:
                 lines = [printable(line) for line in case.lines]
                 xml.SubElement(node, case.element, message=lines[0]).text = "\n".join(lines)

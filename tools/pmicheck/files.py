@@ -39,6 +39,7 @@ def vet_outputs(arguments: Namespace) -> None:
     """Refuses now what would destroy an input, or fail after a long run."""
     given = {option: path for option, path in vars(arguments).items() if path}
     taken = {_identity(given[option]): name for option, name in INPUTS.items() if option in given}
+    taken |= {_identity(path): "a log" for path in given.get("sources", ())}
     for option in filter(given.__contains__, OUTPUTS):
         path = given[option]
         if other := taken.get(_identity(path)):
@@ -53,4 +54,6 @@ def vet_outputs(arguments: Namespace) -> None:
 
 
 def open_copy(path: Path | None) -> AbstractContextManager[BinaryIO | None]:
-    return path.open("wb") if path else nullcontext()
+    if not path:
+        return nullcontext()
+    return path.open("wb")

@@ -131,7 +131,7 @@ def _kernel_verdict(boot: Boot) -> tuple[Verdict, str]:
     assert last
     said = last.text("verdict") or ("" if boot.end else "pass")
     if said == "usage":
-        errors = (f"{each.text('option')}: {each.text('message')}" for each in boot.records("error"))
+        errors = (f"{it.text('option')}: {it.text('message')}" for it in boot.records("error"))
         return "usage", "the kernel refused " + "; ".join(errors)
     if said == "pass" or any(result.status == said for result in boot.results):
         return "pass", ""

@@ -66,8 +66,8 @@ class Machine:
 
     def chosen_profile(self) -> str:
         rows = [_look_up(self.images, "faults", fault.split(":")[0]) for fault in self.faults]
-        special = (row[1] for row in rows if row[1] != DEFAULT_PROFILE)
-        return self.profile or next(special, DEFAULT_PROFILE)
+        special = [row[1] for row in rows if row[1] != DEFAULT_PROFILE]
+        return self.profile or (special[0] if special else DEFAULT_PROFILE)
 
     def describe(self) -> str:
         """The target, for people and for the result files."""

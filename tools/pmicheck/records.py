@@ -59,9 +59,17 @@ class Record:
     def __repr__(self) -> str:
         return self.raw.decode()
 
+    def get(self, key: str) -> Value | None:
+        """As `fields.get`, but several times faster for one field of a record without strings."""
+        if self._fields or b'"' in self.raw:
+            return self.fields.get(key)
+        _, found, rest = self.raw.rpartition(b" %b=" % key.encode())
+        word = rest.partition(b" ")[0]
+        return int(word) if word.isdigit() else parse_word(word.decode()) if found else None
+
     def number(self, key: str) -> int:
         """The field if it is a whole number, else 0."""
-        value = self.fields.get(key)
+        value = self.get(key)
         return value if isinstance(value, int) else 0
 
     def text(self, key: str) -> str:

@@ -39,7 +39,7 @@ class Source:
         speed = getattr(termios, f"B{baud}", None)
         if speed is None:
             raise UsageError(f"--baud {baud} is not a standard speed, such as 9600 or 115200")
-        tty.setraw(self._file, termios.TCSANOW)
+        tty.setraw(self._file.fileno(), termios.TCSANOW)
         settings = termios.tcgetattr(self._file)
         settings[tty.CFLAG] |= termios.CLOCAL | termios.CREAD
         settings[tty.ISPEED] = settings[tty.OSPEED] = speed

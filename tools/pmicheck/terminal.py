@@ -65,12 +65,13 @@ class Terminal:
         elif outcome.judgements:
             totals = result_totals(outcome.judgements[0])
         place = f"target {outcome.target}" if outcome.target else ""
-        self.say(outcome.verdict, "; ".join(filter(None, ["verdict: " + outcome.verdict, totals, place])))
+        summary = "; ".join(filter(None, [totals, place]))
+        self.say(outcome.verdict, f"verdict: {outcome.verdict}" + f" ({summary})" * bool(summary))
 
     def _explain(self, judgement: Judgement, several: bool) -> None:
         boot = judgement.boot
         if several:
-            self.say(f"boot {judgement.number}", f"{judgement.verdict}, from line {boot.first_line}")
+            self.say(f"boot {judgement.number}", judgement.verdict)
         for trouble in troubles(judgement):
             self.say(trouble.status, trouble.title)
             for line in trouble.details:

@@ -17,7 +17,8 @@ def execute(arguments: Namespace) -> int:
         lines = product(arguments.images, "checks.tsv").read_text("utf-8").splitlines()
         rows = [line.split("\t") for line in lines]
     else:
-        rows = [[name, *rest] for name, rest in vpmu_table(arguments.images, arguments.what).items()]
+        listing = vpmu_table(arguments.images, arguments.what)
+        rows = [[name, *rest] for name, rest in listing.items()]
     if not sys.stdout.isatty():
         for row in rows:
             print(*row, sep="\t")

@@ -1,0 +1,42 @@
+"""pmicheck report"""
+
+from argparse import Namespace
+from weakref import WeakKeyDictionary
+
+from ..boot import Boot
+from ..files import read_criteria, vet_outputs
+from ..judge import Outcome, judge_boots, judge_log
+from ..reader import Event, read_log
+from ..records import Record
+from ..source import Source
+from ..terminal import Terminal
+from ..timeline import Timeline
+
+
+def execute(arguments: Namespace) -> int:
+    criteria = read_criteria(arguments)
+    vet_outputs(arguments)
+    source = Source(arguments.source)
+    outcome = Outcome(source.name)
+    # Weak, so that a boot which the outcome only counts takes its timeline along.
+    timelines: WeakKeyDictionary[Boot, Timeline] = WeakKeyDictionary()
+    timeline = Timeline()
+
+    def watch(event: Event) -> None:
+        nonlocal timeline
+        if isinstance(event, Record):
+            timeline.add(event)
+        elif isinstance(event, Boot):
+            timelines[event], timeline = timeline, Timeline()
+
+    judge_log(outcome, judge_boots(read_log(source.chunks()), criteria, watch), arguments.boot)
+    terminal = Terminal()
+    terminal.conclude(outcome)
+    if not outcome.judgements:
+        return outcome.exit_status
+
+    from ..page import render
+
+    arguments.output.write_text(render(outcome, timelines, arguments.version), "utf-8")
+    terminal.say("wrote", str(arguments.output))
+    return 0

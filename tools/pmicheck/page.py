@@ -1,0 +1,95 @@
+"""The report: one HTML page that needs no other file and runs no script."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+from markupsafe import Markup
+
+from . import explain
+from .boot import Boot
+from .charts import draw_histogram, draw_timeline
+from .judge import Judgement, Outcome
+from .records import Record, printable
+from .timeline import CPUS_MAX, Timeline
+
+BOOTS_DRAWN = 10
+HISTOGRAMS_DRAWN = 24
+ROWS_SHOWN = 300
+TABLES = {
+    "claim-score": "Claim scoreboard", "storm": "Storm", "nmi-totals": "NMIs by outcome",
+    "nmi-unclaimed": "Unclaimed NMIs", "nmi-external": "External NMIs", "measure": "Measurements",
+    "profile": "Profile", "warning": "Warnings", "note": "Notes", "boot": "Boot", "cpu": "CPUs",
+    "pmu": "PMUs", "pmu-entry": "PMUs as firmware left them",
+}
+
+
+class Table(NamedTuple):
+    title: str
+    columns: list[str]
+    rows: list[dict[str, str]]
+    left_out: int
+
+
+def _ranges(numbers: list[str]) -> str:
+    runs: list[list[str]] = []
+    for number in numbers:
+        if runs and number.isdecimal() and str(int(number) - 1) == runs[-1][-1]:
+            runs[-1][1:] = [number]
+        else:
+            runs.append([number])
+    return ", ".join("-".join(run) for run in runs)
+
+
+def _table(boot: Boot, kind: str) -> Table:
+    """Rows that differ only in their CPU are shown as one."""
+    merged: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for record in boot.records(kind):
+        fields = record.spelled()
+        cpu = fields.get("cpu", "")
+        row = {key: it for key, it in fields.items() if key not in ("seq", "cpu", "apic")}
+        merged.setdefault(tuple(row.items()), []).append(cpu)
+    shown = list(merged.items())[:ROWS_SHOWN]
+    rows = [({"cpu": _ranges(cpus)} if any(cpus) else {}) | dict(row) for row, cpus in shown]
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    return Table(TABLES[kind], columns, rows, boot.counts[kind] - sum(len(it) for _, it in shown))
+
+
+def _histograms(records: list[Record]) -> dict[tuple[str, str], Counter[int]]:
+    """By name and unit, summed over CPUs."""
+    merged: dict[tuple[str, str], Counter[int]] = {}
+    for record in records:
+        for low, count in re.findall(r"\b(\d{1,20}):([1-9]\d{0,19})\b", record.text("buckets")):
+            buckets = merged.setdefault((record.text("name"), record.text("unit")), Counter())
+            buckets[int(low).bit_length()] += int(count)
+    return merged
+
+
+def _section(judgement: Judgement, timeline: Timeline | None) -> dict[str, Any]:
+    boot = judgement.boot
+    histograms = list(_histograms(boot.records("histogram")).items())
+    return {
+        "judgement": judgement,
+        "boot": boot,
+        "timeline": timeline and draw_timeline(timeline, min(boot.counts["cpu"], CPUS_MAX)),
+        "histograms": [
+            (name, unit, buckets.total(), draw_histogram(buckets))
+            for (name, unit), buckets in histograms[:HISTOGRAMS_DRAWN]
+        ],
+        "histograms_left_out": len(histograms[HISTOGRAMS_DRAWN:]),
+        "tables": [_table(boot, kind) for kind in TABLES if boot.counts[kind]],
+    }
+
+
+def render(outcome: Outcome, timelines: Mapping[Boot, Timeline], version: str) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
+    )
+    template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
+    drawn = sorted(outcome.judgements, key=lambda each: each.verdict == "pass")[:BOOTS_DRAWN]
+    sections = [_section(judgement, timelines.get(judgement.boot)) for judgement in drawn]
+    return template.render(outcome=outcome, sections=sections, version=version, explain=explain)
