@@ -3,11 +3,6 @@
 #include "arch/x86/frame.h"
 #include "drivers/apic/tick.h"
 
-void nmi_handle(const struct interrupt_frame *frame)
-{
-	(void)frame;
-}
-
 void nmi_nested(void)
 {
 }

@@ -139,7 +139,7 @@ static const struct option table[] = {
 	{"period", NUMBER(sampling.period, 2, INT32_MAX)},
 	{"counters", NUMBER(sampling.counters, 1, 16)},
 	{"counter", CHOICE(sampling.counter, counter_names)},
-	{"batch", NUMBER(sampling.batch, 1, 16)},
+	{"batch", NUMBER(sampling.batch, 1, 256)},
 	{"raw", CHOICE(sampling.raw, switch_names)},
 	{"rate", NUMBER(sampling.rate, 1, 10000000)},
 	{"hz", NUMBER(sampling.hz, 1, 10000)},

@@ -1,0 +1,289 @@
+/* The core PMU's interrupt handlers: a short one for one counter, and a full one for any case. */
+#include "drivers/apic/lapic.h"
+#include "drivers/pmu/core_source.h"
+#include "drivers/pmu/intel.h"
+#include "drivers/pmu/pebs.h"
+#include "drivers/pmu/pmi_probe.h"
+#include "kernel/claim.h"
+#include "kernel/samples.h"
+#include "kernel/throttle.h"
+
+#define STATUS_PASSES_MAX 4
+/* No event happens more often than this in a cycle, with room to spare for a cache miss. */
+#define SAFE_PERIOD_PER_TAIL_CYCLE 8
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+static ALWAYS_INLINE void unmask(const struct core_source *core)
+{
+	lapic_write(LAPIC_LVT_PERF, core->lvt);
+}
+
+static bool is_masked(void)
+{
+	return lapic_read(LAPIC_LVT_PERF) & LVT_MASKED;
+}
+
+/* LVTPC comes last, because Haswell and later repeat a PMI that is unmasked before its reset. */
+static ALWAYS_INLINE void restart_short(const struct core_source *core, uint64_t value,
+					bool unmasks_last)
+{
+	wrmsr(core->count_msr, value);
+	if (unmasks_last)
+		unmask(core);
+}
+
+/* A counter left at zero needs no stopping: its next overflow is hours away. */
+static COLD struct service finish_short_held(struct core_source *core, uint64_t tsc)
+{
+	core->loaded = 0;
+	restart_short(core, 0, core->unmasks && core->status_msr);
+	throttle_charge(&core->source, 1, tsc);
+	return SERVED_ONE;
+}
+
+static ALWAYS_INLINE struct service finish_short(struct core_source *core,
+						 const struct interrupt_frame *frame, uint64_t tsc,
+						 bool unmasks_last)
+{
+	sample_record(SOURCE_PMU, frame->rip, tsc, core->source.period);
+	if (unlikely(!throttle_has_room(&core->source)))
+		return finish_short_held(core, tsc);
+	throttle_count(&core->source);
+	restart_short(core, core->source.reload, unmasks_last);
+	return SERVED_ONE;
+}
+
+static ALWAYS_INLINE bool take_status(const struct core_source *core)
+{
+	uint64_t bit = core->counter_bits;
+
+	if (unlikely(!(rdmsr(core->status_msr) & bit)))
+		return false;
+	wrmsr(core->clear_msr, bit);
+	return true;
+}
+
+/*
+ * A foreign NMI may have served this PMI's overflow while the PMI was on its way. This NMI then
+ * goes unclaimed in that one's place, which keeps the count right, but it has masked LVTPC.
+ */
+static COLD struct service serve_short_empty(struct core_source *core,
+					     const struct interrupt_frame *frame, uint64_t tsc)
+{
+	if (!is_masked())
+		return SERVED_NOTHING;
+	unmask(core);
+	return take_status(core) ? finish_short(core, frame, tsc, true) : SERVED_NOTHING;
+}
+
+static struct service serve_short_status_masking(struct source *source,
+						 const struct interrupt_frame *frame, uint64_t tsc)
+{
+	struct core_source *core = core_of(source);
+
+	return take_status(core) ? finish_short(core, frame, tsc, true)
+				 : serve_short_empty(core, frame, tsc);
+}
+
+static struct service serve_short_status(struct source *source, const struct interrupt_frame *frame,
+					 uint64_t tsc)
+{
+	struct core_source *core = core_of(source);
+
+	return take_status(core) ? finish_short(core, frame, tsc, false) : SERVED_NOTHING;
+}
+
+static struct service serve_short_sign(struct source *source, const struct interrupt_frame *frame,
+				       uint64_t tsc)
+{
+	struct core_source *core = core_of(source);
+
+	if (unlikely(!core->loaded || rdpmc(core->rdpmc_index) & core->sign_bit))
+		return SERVED_NOTHING;
+	return finish_short(core, frame, tsc, false);
+}
+
+/* Unmasked first, an overflow is either seen here or raises a PMI of its own. */
+static struct service serve_short_sign_masking(struct source *source,
+					       const struct interrupt_frame *frame, uint64_t tsc)
+{
+	unmask(core_of(source));
+	return serve_short_sign(source, frame, tsc);
+}
+
+static uint64_t overflows_by_sign(const struct core_source *core)
+{
+	uint64_t overflowed = 0;
+
+	for (unsigned i = 0; i < core->counter_count; i++) {
+		const struct counter *counter = core->counters[i];
+
+		if (core->loaded & counter->bit && !(counter_read(counter) & core->sign_bit))
+			overflowed |= counter->bit;
+	}
+	return overflowed;
+}
+
+/* Bounded, because a status bit that will not clear is a known fault. */
+static uint64_t overflows_by_status(const struct core_source *core)
+{
+	uint64_t overflowed = 0;
+
+	for (unsigned pass = 0; pass < STATUS_PASSES_MAX; pass++) {
+		uint64_t status = rdmsr(core->status_msr) & core->evidence_bits;
+
+		if (!status)
+			break;
+		wrmsr(core->clear_msr, status);
+		overflowed |= status;
+		/* Only Intel's status is known to come back. */
+		if (!core->pmu->masks_lvt)
+			break;
+	}
+	return overflowed;
+}
+
+/*
+ * Halted counters of one event that show the same value overflowed in the same instant, and so
+ * raised one signal between them. Running ones cannot be compared.
+ */
+static unsigned count_signals(const struct core_source *core, uint64_t overflowed)
+{
+	uint64_t values[GENERAL_COUNTERS_MAX];
+	unsigned distinct = 0;
+
+	if (!core->status_msr || !(overflowed & (overflowed - 1)))
+		return count_bits(overflowed);
+	for (unsigned i = 0; i < core->counter_count; i++) {
+		if (!(overflowed & core->counters[i]->bit))
+			continue;
+
+		unsigned seen = 0;
+
+		values[distinct] = counter_read(core->counters[i]);
+		while (values[seen] != values[distinct])
+			seen++;
+		distinct += seen == distinct;
+	}
+	return distinct;
+}
+
+/* Samples and reloads what has overflowed. Counts signals only where LVTPC does not mask. */
+static struct service collect(struct core_source *core, uint64_t rip, uint64_t tsc)
+{
+	uint64_t overflowed =
+		core->status_msr ? overflows_by_status(core) : overflows_by_sign(core);
+	struct service service = {0, core->pmu->masks_lvt ? 0 : count_signals(core, overflowed)};
+	bool running = core->source.state == SOURCE_RUNNING;
+	uint64_t value = running ? core->source.reload : 0;
+
+	if (overflowed & STATUS_BUFFER) {
+		pebs_drain(tsc, core->source.period);
+		service.overflows++;
+	}
+	for (unsigned i = 0; i < core->counter_count; i++) {
+		if (overflowed & core->counters[i]->bit) {
+			wrmsr(core->counters[i]->count_msr, value);
+			sample_record(SOURCE_PMU, rip, tsc, core->source.period);
+			service.overflows++;
+		}
+	}
+	if (!running)
+		core->loaded &= ~overflowed;
+	return service;
+}
+
+/*
+ * Zeroes the counters, so that the hold survives a start that it interrupted. Those that ran on
+ * meanwhile are looked at once more.
+ */
+static COLD struct service park(struct core_source *core, struct service service, uint64_t rip,
+				uint64_t tsc)
+{
+	if (!core->status_msr) {
+		core_silence(&core->source);
+
+		struct service late = collect(core, rip, tsc);
+
+		throttle_charge(&core->source, late.signals, tsc);
+		service.overflows += late.overflows;
+		service.signals += late.signals;
+	}
+	core->loaded = 0;
+	for (unsigned i = 0; i < core->counter_count; i++)
+		counter_write(core->counters[i], 0);
+	if (core->pebs_counter)
+		pebs_load(core->pebs_counter, 0);
+	return service;
+}
+
+static void set_global_control(const struct core_source *core, uint64_t value)
+{
+	if (core->status_msr)
+		wrmsr(core->pmu->control_msr, value);
+}
+
+/* A counter may have wrapped between the restart and the unmask, and lost its PMI. */
+static unsigned recover_masked_overflows(struct core_source *core, uint64_t rip, uint64_t tsc)
+{
+	if (!(rdmsr(core->status_msr) & core->evidence_bits))
+		return 0;
+	set_global_control(core, core->halted_mask);
+
+	unsigned overflows = collect(core, rip, tsc).overflows;
+
+	set_global_control(core, core->pmu->enable_mask);
+	return overflows;
+}
+
+static struct service serve_full(struct source *source, const struct interrupt_frame *frame,
+				 uint64_t tsc)
+{
+	struct core_source *core = core_of(source);
+	enum unmask_order order = core->pmu->unmask_order;
+	bool was_running = source->state == SOURCE_RUNNING, runs = was_running;
+
+	/* No PMI was delivered. If a counter has just overflowed, its own will follow. */
+	if (core->mask_proves_pmi && !is_masked())
+		return SERVED_NOTHING;
+	set_global_control(core, core->halted_mask);
+	if (core->unmasks && order == UNMASK_EARLY)
+		unmask(core);
+
+	struct service service = collect(core, frame->rip, tsc);
+
+	if (core->pmu->masks_lvt)
+		service.signals = service.overflows || core->mask_proves_pmi;
+	if (service.signals)
+		runs = throttle_charge(source, service.signals, tsc);
+	if (was_running && !runs)
+		service = park(core, service, frame->rip, tsc);
+	if (order == UNMASK_BEFORE_RESTART)
+		unmask(core);
+	if (runs)
+		set_global_control(core, core->pmu->enable_mask);
+	if (order == UNMASK_LAST) {
+		unmask(core);
+		if (runs)
+			service.overflows += recover_masked_overflows(core, frame->rip, tsc);
+	}
+	return service;
+}
+
+source_handler *core_choose_handler(struct core_source *core)
+{
+	const struct pmi_behaviour *behaviour = pmi_behaviour();
+	bool races = core->status_msr && core->unmasks &&
+		     core->source.shortest_period < SAFE_PERIOD_PER_TAIL_CYCLE * behaviour->tail;
+
+	core->mask_proves_pmi = false;
+	if (core->counter_count == 1 && !core->pebs_counter && !races) {
+		if (core->status_msr)
+			return core->unmasks ? serve_short_status_masking : serve_short_status;
+		return core->unmasks ? serve_short_sign_masking : serve_short_sign;
+	}
+	core->mask_proves_pmi = core->pmu->masks_lvt && behaviour->masks_lvt &&
+				core->lvt == LVT_NMI && claim_selected() == CLAIM_EVIDENCE;
+	return serve_full;
+}

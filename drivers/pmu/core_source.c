@@ -1,0 +1,195 @@
+#include "drivers/pmu/core_source.h"
+
+#include "drivers/apic/lapic.h"
+#include "drivers/pmu/intel.h"
+#include "drivers/pmu/pebs.h"
+#include "drivers/pmu/pmi_probe.h"
+
+static PER_CPU struct core_source per_cpu_core;
+
+/* The longest period is the longest that a legacy write can load. */
+static void tune(struct source *source, uint64_t period)
+{
+	struct core_source *core = core_of(source);
+	const struct counter *counter =
+		core->counter_count ? core->counters[0] : core->pebs_counter;
+
+	period = MIN(MAX(period, core->pmu->period_floor), INT32_MAX);
+	shared_write(source->reload, -period & LOW_BITS(counter->width));
+	shared_write(source->period, period);
+	if (core->pebs_counter && shared_read(source->state) == SOURCE_RUNNING)
+		pebs_set_reload(core->pebs_counter, period);
+}
+
+static void program_counters(const struct core_source *core, bool on)
+{
+	for (unsigned i = 0; i < core->counter_count; i++)
+		counter_program(core->counters[i], on ? core->select : 0);
+	if (core->pebs_counter)
+		counter_program(core->pebs_counter, on ? core->pebs_select : 0);
+}
+
+void core_silence(struct source *source)
+{
+	program_counters(core_of(source), false);
+}
+
+static void load(struct source *source)
+{
+	struct core_source *core = core_of(source);
+
+	if (core->status_msr)
+		wrmsr(core->pmu->control_msr, core->halted_mask);
+	else
+		core_silence(source);
+	for (unsigned i = 0; i < core->counter_count; i++)
+		wrmsr(core->counters[i]->count_msr, source->reload);
+	if (core->pebs_counter)
+		pebs_load(core->pebs_counter, source->period);
+	shared_write(core->loaded, core->counter_bits);
+}
+
+static void run(struct source *source)
+{
+	struct core_source *core = core_of(source);
+
+	if (core->status_msr)
+		wrmsr(core->pmu->control_msr, core->pmu->enable_mask);
+	else
+		program_counters(core, true);
+}
+
+static bool is_programmed(const struct counter *counter, uint64_t select)
+{
+	return rdmsr(counter->select_msr) == counter_control_value(counter, select);
+}
+
+static bool looks_stalled(struct source *source)
+{
+	struct core_source *core = core_of(source);
+	const struct pmu *pmu = core->pmu;
+
+	if ((lapic_read(LAPIC_LVT_PERF) & LVT_SETTINGS) != core->lvt)
+		return true;
+	if (core->status_msr && (~rdmsr(pmu->control_msr) & pmu->enable_mask & ~core->halted_mask ||
+				 rdmsr(core->status_msr) & core->evidence_bits))
+		return true;
+	for (unsigned i = 0; i < core->counter_count; i++)
+		if (!is_programmed(core->counters[i], core->select) ||
+		    !(counter_read(core->counters[i]) & core->sign_bit))
+			return true;
+	return core->pebs_counter && (!is_programmed(core->pebs_counter, core->pebs_select) ||
+				      pebs_looks_stalled(core->pebs_counter));
+}
+
+static void forget_overflows(struct core_source *core)
+{
+	shared_write(core->loaded, 0);
+	if (core->pebs_counter)
+		pebs_drain(rdtsc(), core->source.period);
+	if (core->status_msr)
+		wrmsr(core->clear_msr,
+		      core->evidence_bits | (core->pmu->enable_mask & ~core->halted_mask));
+}
+
+static void configure(struct source *source)
+{
+	struct core_source *core = core_of(source);
+
+	/* Masked after a stall: this machine masks only now and then, and the probe missed it. */
+	if (source->serve && lapic_read(LAPIC_LVT_PERF) & LVT_MASKED)
+		core->unmasks = true;
+	shared_write(source->serve, core_choose_handler(core));
+	if (core->status_msr)
+		wrmsr(core->pmu->control_msr, core->halted_mask);
+	forget_overflows(core);
+	if (core->pebs_counter)
+		pebs_enable(core->pebs_counter, core->batch);
+	lapic_write(LAPIC_LVT_PERF, core->lvt);
+	/* With a global control, that alone starts and halts them. */
+	if (core->status_msr)
+		program_counters(core, true);
+}
+
+static void release(struct source *source)
+{
+	struct core_source *core = core_of(source);
+
+	lapic_write(LAPIC_LVT_PERF, LVT_NMI | LVT_MASKED);
+	if (core->pebs_counter)
+		pebs_disable();
+	forget_overflows(core);
+	if (core->status_msr)
+		wrmsr(core->pmu->control_msr, core->pmu->enable_mask);
+}
+
+static const struct source_ops operations = {
+	tune, load, run, core_silence, looks_stalled, configure, release,
+};
+
+/* Returns whether there were enough. PEBS chooses first, since only the low counters have it. */
+static bool choose_counters(struct core_source *core, const struct sampling_config *config)
+{
+	unsigned wanted = config->sources & BIT(SOURCE_PMU) ? config->counters : 0;
+
+	if (config->sources & BIT(SOURCE_PEBS))
+		core->pebs_counter = pebs_counter();
+	for_each_counter(counter) {
+		if (core->counter_count < wanted && counter != core->pebs_counter &&
+		    counter->fixed == (config->counter == COUNTER_FIXED) &&
+		    counter->events & BIT(config->event)) {
+			core->counters[core->counter_count++] = counter;
+			core->counter_bits |= counter->bit;
+		}
+	}
+	return core->counter_count == wanted;
+}
+
+const char *core_source_obstacle(const struct sampling_config *config, enum source_kind kind)
+{
+	const struct pmu *pmu = pmu_caps();
+	struct core_source trial = {0};
+
+	if (pmu->defect)
+		return pmu->defect;
+	if (!pmu->counter_count)
+		return pmu->firmware_owned ? "the firmware owns every counter" : "no core PMU";
+	if (kind == SOURCE_PEBS)
+		return pebs_obstacle(config->event);
+	if (!pmu_counter_for(config->event))
+		return "this PMU does not offer that event";
+	return choose_counters(&trial, config) ? NULL : "too few free counters for that event";
+}
+
+struct source *core_source_open(const struct sampling_config *config, uint32_t lvt)
+{
+	struct core_source *core = this_cpu_ptr(per_cpu_core);
+	const struct pmu *pmu = pmu_caps();
+
+	*core = (struct core_source){
+		.source = {.ops = &operations,
+			   .kind = config->sources & BIT(SOURCE_PMU) ? SOURCE_PMU : SOURCE_PEBS,
+			   .delivery = config->delivery},
+		.pmu = pmu,
+		.lvt = lvt,
+		.status_msr = pmu->status_msr,
+		.clear_msr = pmu->clear_msr,
+		.select = select_for(config->event) | SELECT_INTERRUPT,
+		.pebs_select = select_for(pebs_event(config->event)),
+		.batch = config->batch,
+		.unmasks = pmi_behaviour()->masks_lvt || pmu->masks_lvt,
+	};
+	choose_counters(core, config);
+	core->evidence_bits = core->counter_bits;
+	core->halted_mask = pmu->enable_mask & ~core->counter_bits;
+	if (core->counter_count) {
+		core->count_msr = core->counters[0]->count_msr;
+		core->rdpmc_index = core->counters[0]->rdpmc_index;
+		core->sign_bit = BIT(core->counters[0]->width - 1);
+	}
+	if (core->pebs_counter) {
+		core->evidence_bits |= STATUS_BUFFER;
+		core->halted_mask &= ~core->pebs_counter->bit;
+	}
+	return &core->source;
+}

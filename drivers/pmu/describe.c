@@ -1,0 +1,58 @@
+/* The PMU as fields of a log record. */
+#include "drivers/apic/lapic.h"
+#include "drivers/pmu/ibs.h"
+#include "drivers/pmu/intel.h"
+#include "drivers/pmu/pmu.h"
+#include "kernel/text.h"
+
+static void append_msr(char *text, size_t size, const char *name, const char *suffix, uint32_t msr)
+{
+	uint64_t value;
+
+	if (try_rdmsr(msr, &value))
+		text_append(text, size, " %s%s=0x%lx", name, suffix, value);
+	else
+		text_append(text, size, " %s%s=fault", name, suffix);
+}
+
+void pmu_describe_registers(char *text, size_t size)
+{
+	const struct pmu *pmu = pmu_caps();
+
+	text_append(text, size, " lvtpc=0x%x", lapic_read(LAPIC_LVT_PERF));
+	if (pmu->control_msr) {
+		append_msr(text, size, "global", "_control", pmu->control_msr);
+		append_msr(text, size, "global", "_status", pmu->status_msr);
+	}
+	if (pmu->offered >> FIXED_BIT_BASE)
+		append_msr(text, size, "fixed", "_control", MSR_FIXED_CONTROL);
+	if (pmu->pebs_format)
+		append_msr(text, size, "pebs", "_enable", MSR_PEBS_ENABLE);
+	if (ibs_caps()->op)
+		append_msr(text, size, "ibs", "_op", MSR_IBS_OP_CONTROL);
+	if (ibs_caps()->fetch)
+		append_msr(text, size, "ibs", "_fetch", MSR_IBS_FETCH_CONTROL);
+	for (unsigned i = 0; i < pmu->counter_count + pmu->firmware_count; i++) {
+		const struct counter *counter =
+			i < pmu->counter_count ? &pmu->counters[i]
+					       : &pmu->firmware_counters[i - pmu->counter_count];
+
+		if (!counter->fixed)
+			append_msr(text, size, counter->name, "_select", counter->select_msr);
+		append_msr(text, size, counter->name, "", counter->count_msr);
+	}
+}
+
+void pmu_describe(char *text, size_t size)
+{
+	static const char *const drivers[] = {"none", "intel", "amd"};
+	const struct pmu *pmu = pmu_caps();
+
+	text_format(text, size,
+		    "driver=%s version=%u gp=%u fixed=%u width=%u counters=0x%lx full_width=%d "
+		    "period_floor=%u pebs=%u ibs=%d",
+		    drivers[pmu->driver], pmu->version, count_bits((uint32_t)pmu->offered),
+		    count_bits(pmu->offered >> FIXED_BIT_BASE), pmu->width, pmu->offered,
+		    pmu->full_width, pmu->period_floor, pmu->pebs_format,
+		    ibs_caps()->op || ibs_caps()->fetch);
+}

@@ -1,0 +1,248 @@
+/* Sampling with an IBS unit. Its valid bit is the only evidence that an NMI is its own. */
+#include "drivers/apic/lapic.h"
+#include "drivers/pmu/ibs.h"
+#include "kernel/samples.h"
+#include "kernel/throttle.h"
+
+#define DATA3_NO_MISS_BUFFER BIT(16)
+#define DATA3_L2_MISS BIT(20)
+#define DATA3_SOFTWARE_PREFETCH BIT(21)
+
+struct unit {
+	struct source source;
+	uint32_t control_msr;
+	uint64_t enable, valid, mode;
+	uint32_t lvt;
+	bool needs_enable_edge, flags_invalid_rip, drops_null_address, raw;
+	bool is_counting;
+	/* Stopping erases a sample that completes in that instant, but not its NMI. */
+	bool may_echo;
+};
+
+static PER_CPU struct unit fetch_unit, op_unit;
+
+static struct unit *unit_of(struct source *source)
+{
+	return CONTAINER_OF(source, struct unit, source);
+}
+
+static void keep(struct raw_registers *raw, uint32_t msr, uint64_t value)
+{
+	raw->msr[raw->count] = msr;
+	raw->value[raw->count++] = value;
+}
+
+static void keep_msr(struct raw_registers *raw, uint32_t msr, bool exists)
+{
+	if (exists)
+		keep(raw, msr, rdmsr(msr));
+}
+
+static void keep_fetch_registers(uint64_t control, uint64_t address)
+{
+	struct raw_registers *raw = sample_raw_slot();
+
+	keep(raw, MSR_IBS_FETCH_CONTROL, control);
+	keep(raw, MSR_IBS_FETCH_LINEAR, address);
+	keep_msr(raw, MSR_IBS_FETCH_PHYSICAL, true);
+	keep_msr(raw, MSR_IBS_FETCH_EXTENDED, ibs_caps()->has_fetch_extended);
+}
+
+static void keep_op_registers(uint64_t control, uint64_t rip, uint64_t data)
+{
+	struct raw_registers *raw = sample_raw_slot();
+	const struct ibs *ibs = ibs_caps();
+	uint64_t data3 = rdmsr(MSR_IBS_OP_DATA3);
+	/* Erratum 1293: for these, OpData2 and the L2 miss flag are wrong. */
+	bool unreliable =
+		ibs->has_zen3_errata && data3 & (DATA3_SOFTWARE_PREFETCH | DATA3_NO_MISS_BUFFER);
+
+	keep(raw, MSR_IBS_OP_CONTROL, control);
+	keep(raw, MSR_IBS_OP_RIP, rip);
+	keep(raw, MSR_IBS_OP_DATA, data);
+	keep(raw, MSR_IBS_OP_DATA2, unreliable ? 0 : rdmsr(MSR_IBS_OP_DATA2));
+	keep(raw, MSR_IBS_OP_DATA3, unreliable ? data3 & ~DATA3_L2_MISS : data3);
+	keep_msr(raw, MSR_IBS_DATA_LINEAR, true);
+	keep_msr(raw, MSR_IBS_DATA_PHYSICAL, true);
+	keep_msr(raw, MSR_IBS_BRANCH_TARGET, ibs->has_branch_target);
+	keep_msr(raw, MSR_IBS_OP_DATA4, ibs->has_op_data4);
+}
+
+static COLD struct service finish_held(struct unit *unit, uint64_t tsc)
+{
+	wrmsr(unit->control_msr, 0);
+	unit->is_counting = false;
+	unit->may_echo = false;
+	throttle_charge(&unit->source, 1, tsc);
+	return SERVED_ONE;
+}
+
+/* The data registers have been read: the write that re-arms the unit releases them. */
+static inline __attribute__((always_inline)) struct service finish(struct unit *unit, uint64_t tsc,
+								   bool needs_enable_edge)
+{
+	if (unlikely(!throttle_has_room(&unit->source)))
+		return finish_held(unit, tsc);
+	throttle_count(&unit->source);
+	if (needs_enable_edge)
+		wrmsr(unit->control_msr, unit->source.reload & ~unit->enable);
+	wrmsr(unit->control_msr, unit->source.reload);
+	return SERVED_ONE;
+}
+
+static COLD struct service serve_no_sample(struct unit *unit, uint64_t tsc)
+{
+	if (!unit->may_echo)
+		return SERVED_NOTHING;
+	unit->may_echo = false;
+	throttle_charge(&unit->source, 1, tsc);
+	return SERVED_ECHO;
+}
+
+static COLD struct service finish_raw_op(struct unit *unit, uint64_t tsc, uint64_t control,
+					 uint64_t rip, uint64_t data)
+{
+	keep_op_registers(control, rip, data);
+	return finish(unit, tsc, false);
+}
+
+static struct service serve_op(struct source *source, const struct interrupt_frame *frame,
+			       uint64_t tsc)
+{
+	struct unit *unit = unit_of(source);
+	uint64_t control = unit->is_counting ? rdmsr(MSR_IBS_OP_CONTROL) : 0;
+
+	if (unlikely(!(control & IBS_OP_VALID)))
+		return serve_no_sample(unit, tsc);
+
+	uint64_t rip = rdmsr(MSR_IBS_OP_RIP), data = rdmsr(MSR_IBS_OP_DATA);
+	bool is_invalid = data & IBS_OP_DATA_RIP_INVALID && unit->flags_invalid_rip;
+
+	sample_record(SOURCE_IBS_OP, unlikely(is_invalid) ? frame->rip : rip, tsc, source->period);
+	if (unlikely(unit->raw))
+		return finish_raw_op(unit, tsc, control, rip, data);
+	return finish(unit, tsc, false);
+}
+
+static struct service serve_fetch(struct source *source, const struct interrupt_frame *frame,
+				  uint64_t tsc)
+{
+	struct unit *unit = unit_of(source);
+	uint64_t control = unit->is_counting ? rdmsr(MSR_IBS_FETCH_CONTROL) : 0;
+
+	(void)frame;
+	if (unlikely(!(control & IBS_FETCH_VALID)))
+		return serve_no_sample(unit, tsc);
+
+	uint64_t address = rdmsr(MSR_IBS_FETCH_LINEAR);
+
+	/* Erratum 1197: such a sample is wrong. Its interrupt is still charged to the throttle. */
+	if (likely(address || !unit->drops_null_address)) {
+		sample_record(SOURCE_IBS_FETCH, address, tsc, source->period);
+		if (unlikely(unit->raw))
+			keep_fetch_registers(control, address);
+	}
+	return finish(unit, tsc, unit->needs_enable_edge);
+}
+
+static void tune(struct source *source, uint64_t period)
+{
+	struct unit *unit = unit_of(source);
+
+	period = ibs_round_period(source->kind, period);
+	shared_write(source->reload, ibs_encode_period(period) | unit->enable | unit->mode);
+	shared_write(source->period, period);
+}
+
+static void run(struct source *source)
+{
+	struct unit *unit = unit_of(source);
+
+	shared_write(unit->is_counting, true);
+	wrmsr(unit->control_msr, source->reload);
+}
+
+/* A sample that is already complete is kept, so that its NMI finds evidence. */
+static void silence(struct source *source)
+{
+	struct unit *unit = unit_of(source);
+
+	shared_write(unit->may_echo, true);
+	if (!shared_read(unit->is_counting)) {
+		shared_write(unit->may_echo, false);
+		return;
+	}
+
+	uint64_t control = rdmsr(unit->control_msr);
+
+	/* With its valid bit set the unit counts no further, and the handler turns it off. */
+	if (!(control & unit->valid))
+		wrmsr(unit->control_msr, 0);
+}
+
+static bool looks_stalled(struct source *source)
+{
+	struct unit *unit = unit_of(source);
+
+	return (lapic_read(ibs_caps()->lvt) & LVT_SETTINGS) != unit->lvt ||
+	       (rdmsr(unit->control_msr) & (unit->enable | unit->valid)) != unit->enable;
+}
+
+/* The LVT entry stays unmasked, since the other unit may be using it. */
+static void release(struct source *source)
+{
+	struct unit *unit = unit_of(source);
+
+	shared_write(unit->may_echo, false);
+	shared_write(unit->is_counting, false);
+	wrmsr(unit->control_msr, 0);
+}
+
+static void configure(struct source *source)
+{
+	release(source);
+	lapic_write(ibs_caps()->lvt, unit_of(source)->lvt);
+}
+
+static const struct source_ops operations = {
+	tune, NULL, run, silence, looks_stalled, configure, release,
+};
+
+const char *ibs_source_obstacle(const struct sampling_config *config, enum source_kind unit)
+{
+	const struct ibs *ibs = ibs_caps();
+
+	if (!(unit == SOURCE_IBS_OP ? ibs->op : ibs->fetch))
+		return ibs->obstacle;
+	if (unit == SOURCE_IBS_OP && config->event != EVENT_CYCLES &&
+	    !(config->event == EVENT_INSTRUCTIONS && ibs->counts_ops))
+		return "IBS op cannot count that event";
+	return NULL;
+}
+
+struct source *ibs_source_open(const struct sampling_config *config, enum source_kind kind,
+			       uint32_t lvt)
+{
+	const struct ibs *ibs = ibs_caps();
+	bool is_op = kind == SOURCE_IBS_OP;
+	struct unit *unit = is_op ? this_cpu_ptr(op_unit) : this_cpu_ptr(fetch_unit);
+
+	if (config->raw)
+		samples_enable_raw();
+	*unit = (struct unit){
+		.source = {.serve = is_op ? serve_op : serve_fetch,
+			   .ops = &operations,
+			   .kind = kind,
+			   .delivery = config->delivery},
+		.control_msr = is_op ? MSR_IBS_OP_CONTROL : MSR_IBS_FETCH_CONTROL,
+		.enable = is_op ? IBS_OP_ENABLE : IBS_FETCH_ENABLE,
+		.valid = is_op ? IBS_OP_VALID : IBS_FETCH_VALID,
+		.mode = is_op && config->event == EVENT_INSTRUCTIONS ? IBS_OP_COUNT_OPS : 0,
+		.lvt = lvt,
+		.needs_enable_edge = ibs->fetch_needs_enable_edge,
+		.flags_invalid_rip = ibs->flags_invalid_rip,
+		.drops_null_address = ibs->has_zen3_errata,
+		.raw = config->raw,
+	};
+	return &unit->source;
+}

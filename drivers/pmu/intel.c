@@ -1,0 +1,211 @@
+/* What Intel's architectural PMU, versions 1 to 6, offers on this CPU. */
+#include "drivers/pmu/intel.h"
+
+#include "drivers/pmu/pmu.h"
+
+#define LEAF_PMU 0xa
+#define LEAF_CORE_TYPE 0x1a
+#define LEAF_PMU_EXTENDED 0x23
+
+#define LEAF1_ECX_DTES64 BIT(2)
+#define LEAF1_ECX_PDCM BIT(15)
+#define LEAF1_EDX_DS BIT(21)
+#define LEAF7_1_EAX_PMU_EXTENDED BIT(8)
+#define EXTENDED_HAS_COUNTERS BIT(1)
+#define EXTENDED_HAS_EVENTS BIT(3)
+#define CORE_TYPE_ATOM 0x20
+
+#define CAPABILITY_PEBS_TRAP BIT(6)
+#define CAPABILITY_FULL_WIDTH BIT(13)
+#define CAPABILITY_PEBS_BASELINE BIT(14)
+#define MISC_PEBS_UNAVAILABLE BIT(12)
+#define PEBS_FORMAT_MAX 5
+
+static const uint16_t event_codes[EVENT_COUNT] = {
+	[EVENT_CYCLES] = 0x003c,        [EVENT_INSTRUCTIONS] = 0x00c0,
+	[EVENT_REF_CYCLES] = 0x013c,    [EVENT_CACHE_REFERENCES] = 0x4f2e,
+	[EVENT_CACHE_MISSES] = 0x412e,  [EVENT_BRANCHES] = 0x00c4,
+	[EVENT_BRANCH_MISSES] = 0x00c5, [EVENT_SLOTS] = 0x01a4,
+};
+
+static const unsigned fixed_events[FIXED_COUNTERS_MAX] = {
+	BIT(EVENT_INSTRUCTIONS), BIT(EVENT_CYCLES), BIT(EVENT_REF_CYCLES), BIT(EVENT_SLOTS)};
+
+/* Models of family 6, each list ending with 0. */
+static const uint8_t nehalem[] = {0x1a, 0x1e, 0x1f, 0x2e, 0};
+static const uint8_t haswell[] = {0x3c, 0x3f, 0x45, 0x46, 0};
+static const uint8_t broadwell[] = {0x3d, 0x47, 0x4f, 0x56, 0};
+static const uint8_t early_atoms[] = {0x5c, 0x5f, 0x7a, 0};
+static const uint8_t gracemont_on[] = {0xaf, 0xb6, 0xbe, 0xdd, 0};
+static const uint8_t tremont[] = {0x86, 0x96, 0x9c, 0};
+static const uint8_t overcount_both[] = {0x4d, 0x5f, 0x86, 0xaf, 0};
+static const uint8_t overcount_instructions[] = {0xdd, 0};
+
+static bool is_one_of(const struct pmu *pmu, const uint8_t *models)
+{
+	while (*models && *models != pmu->cpu.model)
+		models++;
+	return *models && pmu->cpu.vendor == VENDOR_INTEL && pmu->cpu.family == 6;
+}
+
+/* A hypervisor reports version 2 whatever the part, so the model counts as well. */
+static enum unmask_order unmask_order(const struct pmu *pmu)
+{
+	bool atom = pmu->cpu.max_leaf >= LEAF_CORE_TYPE &&
+		    FIELD(cpuid(LEAF_CORE_TYPE, 0).eax, 31, 24) == CORE_TYPE_ATOM;
+
+	if (is_one_of(pmu, tremont) || is_one_of(pmu, haswell) || is_one_of(pmu, broadwell))
+		return UNMASK_LAST;
+	if (atom || is_one_of(pmu, gracemont_on))
+		return UNMASK_BEFORE_RESTART;
+	if (is_one_of(pmu, early_atoms))
+		return UNMASK_EARLY;
+	/* Skylake's 0x4e is the first big core above Broadwell's; families above 6 are newer yet.
+	 */
+	bool newer = pmu->cpu.family == 6 ? pmu->cpu.model >= 0x4e : pmu->cpu.family > 15;
+
+	return pmu->version >= 4 || (pmu->version >= 2 && newer) ? UNMASK_LAST : UNMASK_EARLY;
+}
+
+static void apply_errata(struct pmu *pmu)
+{
+	pmu->unmask_order = pmu->version >= 2 ? unmask_order(pmu) : UNMASK_EARLY;
+	if (is_one_of(pmu, nehalem) || is_one_of(pmu, haswell))
+		pmu->period_floor = 32;
+	if (is_one_of(pmu, overcount_both))
+		pmu->overcounted_events = BIT(EVENT_INSTRUCTIONS) | BIT(EVENT_BRANCHES);
+	if (is_one_of(pmu, overcount_instructions))
+		pmu->overcounted_events = BIT(EVENT_INSTRUCTIONS);
+}
+
+static void read_capabilities(struct pmu *pmu)
+{
+	struct cpuid features = cpuid(1, 0);
+	uint64_t capabilities = 0, value;
+
+	if (features.ecx & LEAF1_ECX_PDCM && !try_rdmsr(MSR_PERF_CAPABILITIES, &capabilities))
+		capabilities = 0;
+	pmu->full_width = capabilities & CAPABILITY_FULL_WIDTH;
+	pmu->counts_smis = try_rdmsr(MSR_SMI_COUNT, &value);
+	if (pmu->version < 2)
+		return;
+	pmu->can_freeze = features.ecx & LEAF1_ECX_PDCM;
+
+	unsigned format = FIELD(capabilities, 11, 8);
+
+	/* Format 6 only adds groups to the record, and we ask for none. */
+	if (features.edx & LEAF1_EDX_DS && features.ecx & LEAF1_ECX_DTES64 &&
+	    format <= PEBS_FORMAT_MAX + 1 && try_rdmsr(MSR_MISC_ENABLE, &value) &&
+	    !(value & MISC_PEBS_UNAVAILABLE) && try_rdmsr(MSR_PEBS_ENABLE, &value)) {
+		pmu->pebs_format = format;
+		pmu->pebs_baseline = capabilities & CAPABILITY_PEBS_BASELINE;
+		pmu->pebs_is_trap = capabilities & CAPABILITY_PEBS_TRAP;
+	}
+}
+
+static void enable_global_registers(struct pmu *pmu)
+{
+	pmu->status_msr = MSR_GLOBAL_STATUS;
+	pmu->control_msr = MSR_GLOBAL_CONTROL;
+	pmu->clear_msr = MSR_GLOBAL_CLEAR;
+	pmu->clearable = STATUS_BUFFER | STATUS_CONDITION_CHANGED;
+	if (pmu->version >= 4) {
+		pmu->set_msr = MSR_GLOBAL_SET;
+		pmu->clearable |= STATUS_FROZEN;
+	}
+}
+
+struct inventory {
+	uint64_t general, fixed;
+	unsigned events;
+};
+
+/* Leaf 0xA shows only what all cores of a hybrid part share; leaf 0x23 describes this one. */
+static struct inventory take_inventory(const struct pmu *pmu, struct cpuid leaf)
+{
+	struct inventory found = {
+		.general = LOW_BITS(MIN(FIELD(leaf.eax, 15, 8), GENERAL_COUNTERS_MAX)),
+		.fixed = pmu->version >= 2 ? LOW_BITS(FIELD(leaf.edx, 4, 0)) : 0,
+		.events = ~leaf.ebx & LOW_BITS(MIN(FIELD(leaf.eax, 31, 24), EVENT_COUNT)),
+	};
+
+	if (pmu->version >= 5)
+		found.fixed |= leaf.ecx;
+	if (pmu->cpu.max_leaf >= LEAF_PMU_EXTENDED && cpuid(7, 0).eax >= 1 &&
+	    cpuid(7, 1).eax & LEAF7_1_EAX_PMU_EXTENDED) {
+		uint32_t subleaves = cpuid(LEAF_PMU_EXTENDED, 0).eax;
+
+		if (subleaves & EXTENDED_HAS_COUNTERS) {
+			found.general = cpuid(LEAF_PMU_EXTENDED, 1).eax;
+			found.fixed = cpuid(LEAF_PMU_EXTENDED, 1).ebx;
+		}
+		if (subleaves & EXTENDED_HAS_EVENTS)
+			found.events = cpuid(LEAF_PMU_EXTENDED, 3).eax & LOW_BITS(EVENT_COUNT);
+	}
+	found.general &= LOW_BITS(pmu->version >= 6 ? GENERAL_COUNTERS_MAX : LEGACY_COUNTERS_MAX);
+	found.fixed &= LOW_BITS(FIXED_COUNTERS_MAX);
+	return found;
+}
+
+static struct counter general_counter(const struct pmu *pmu, unsigned index, unsigned events)
+{
+	struct counter counter = {
+		.index = index,
+		.width = pmu->width,
+		.events = events,
+		.select_msr = MSR_SELECT0 + index,
+		.count_msr = (pmu->full_width ? MSR_FULL_WIDTH_PMC0 : MSR_PMC0) + index,
+		.legacy_msr = index < LEGACY_COUNTERS_MAX ? MSR_PMC0 + index : 0,
+		.rdpmc_index = index,
+	};
+
+	if (pmu->version >= 6) {
+		counter.count_msr = MSR_V6_GENERAL(index);
+		counter.select_msr = MSR_V6_GENERAL(index) + 1;
+	}
+	return counter;
+}
+
+static bool is_sane_width(unsigned width)
+{
+	return width >= 32 && width < 64;
+}
+
+void intel_discover(struct pmu *pmu)
+{
+	struct cpuid leaf = pmu->cpu.max_leaf >= LEAF_PMU ? cpuid(LEAF_PMU, 0) : (struct cpuid){0};
+
+	if (!FIELD(leaf.eax, 7, 0) || !FIELD(leaf.eax, 15, 8))
+		return;
+	pmu->driver = PMU_INTEL;
+	pmu->version = FIELD(leaf.eax, 7, 0);
+	pmu->width = FIELD(leaf.eax, 23, 16);
+	pmu->masks_lvt = true;
+	for (unsigned event = 0; event < EVENT_COUNT; event++)
+		pmu->event_codes[event] = event_codes[event];
+
+	struct inventory found = take_inventory(pmu, leaf);
+	unsigned fixed_width = FIELD(leaf.edx, 12, 5);
+
+	if (!is_sane_width(pmu->width) || (found.fixed && !is_sane_width(fixed_width))) {
+		pmu->defect = "the PMU is advertised with an impossible counter width";
+		return;
+	}
+	read_capabilities(pmu);
+	apply_errata(pmu);
+	if (pmu->version >= 2)
+		enable_global_registers(pmu);
+	for_each_bit(index, found.general)
+		pmu_offer(pmu, general_counter(pmu, index, found.events));
+	for_each_bit(index, found.fixed)
+		pmu_offer(pmu, (struct counter){
+				       .fixed = true,
+				       .index = index,
+				       .width = fixed_width,
+				       .events = fixed_events[index],
+				       .select_msr = MSR_FIXED_CONTROL,
+				       .count_msr = pmu->version >= 6 ? MSR_V6_FIXED(index)
+								      : MSR_FIXED0 + index,
+				       .rdpmc_index = RDPMC_FIXED | index,
+			       });
+}

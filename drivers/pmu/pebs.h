@@ -1,0 +1,42 @@
+/* Intel's PEBS: the CPU writes the samples to a buffer and reloads the counter by itself. */
+#pragma once
+
+#include "drivers/pmu/pmu.h"
+
+#define PEBS_CAPACITY 512 /* Records. */
+
+/* The 64-bit DS save area. */
+struct debug_store {
+	uint64_t branch_trace[4];
+	uint64_t base, index, maximum, threshold;
+	uint64_t reset[48];
+};
+
+struct pebs_record {
+	uint64_t ip;  /* Of the event. Format 1 has only that of the next instruction. */
+	uint64_t tsc; /* 0 before format 3. */
+	unsigned size;
+};
+
+/* Why this CPU cannot sample the event with PEBS, or NULL. */
+const char *pebs_obstacle(enum pmu_event event);
+/* Cycles are no precise event on most parts, so instructions stand in for them. */
+enum pmu_event pebs_event(enum pmu_event wanted);
+/* The counter to use, or NULL. */
+const struct counter *pebs_counter(void);
+
+/* Empties this CPU's buffer and asks for a PMI at `batch` records. The counter must be stopped. */
+void pebs_enable(const struct counter *counter, unsigned batch);
+void pebs_disable(void);
+struct debug_store *pebs_debug_store(void);
+
+/* Sets the counter and its reload value. A period of 0 ends sampling. */
+void pebs_load(const struct counter *counter, uint64_t period);
+void pebs_set_reload(const struct counter *counter, uint64_t period);
+
+unsigned pebs_record_size(void);
+struct pebs_record pebs_decode(uint64_t address);
+
+/* Turns the records into samples and empties the buffer. The counter must be halted. */
+void pebs_drain(uint64_t tsc, uint64_t weight);
+bool pebs_looks_stalled(const struct counter *counter);

@@ -1,0 +1,130 @@
+#include "drivers/pmu/pmi_probe.h"
+
+#include "drivers/apic/lapic.h"
+#include "drivers/pmu/pmu.h"
+#include "kernel/claim.h"
+#include "kernel/clock.h"
+#include "kernel/throttle.h"
+
+#define PROBE_PERIOD 256
+#define PROBE_TRIES 3
+#define LATENCY_PROBES 256
+#define TAIL_PROBES 8
+/* Longer than a host's tick, for which it may hold a guest's counters. */
+#define PROBE_PATIENCE_NS MILLISECONDS(12)
+
+struct probe {
+	struct source source;
+	const struct counter *counter;
+	uint64_t select;
+	bool waiting;
+	uint64_t overshoot;
+};
+
+static PER_CPU struct pmi_behaviour behaviour;
+static PER_CPU bool basics_known, latency_known;
+
+static struct service serve(struct source *source, const struct interrupt_frame *frame,
+			    uint64_t tsc)
+{
+	struct probe *probe = CONTAINER_OF(source, struct probe, source);
+	uint64_t value = counter_read(probe->counter);
+
+	(void)frame;
+	(void)tsc;
+	if (!probe->waiting || !counter_has_wrapped(probe->counter, value))
+		return SERVED_NOTHING;
+	probe->overshoot = value;
+	probe->waiting = false;
+	throttle_count(source);
+	return SERVED_ONE;
+}
+
+static void clear_status(const struct counter *counter)
+{
+	if (pmu_caps()->clear_msr)
+		wrmsr(pmu_caps()->clear_msr, counter->bit);
+}
+
+static bool take_one_pmi(struct probe *probe)
+{
+	counter_write(probe->counter, -PROBE_PERIOD);
+	clear_status(probe->counter);
+	lapic_write(LAPIC_LVT_PERF, LVT_NMI);
+	shared_write(probe->waiting, true);
+	counter_program(probe->counter, probe->select | SELECT_INTERRUPT);
+	/* The counter runs on until the NMI, so its value there is the latency. */
+	for (unsigned turns = 0; turns < SIGNAL_GRACE_TURNS && shared_read(probe->waiting);
+	     turns += PROBE_PERIOD)
+		cpu_spin(PROBE_PERIOD);
+	(void)WAIT_UNTIL(!shared_read(probe->waiting), PROBE_PATIENCE_NS);
+	counter_program(probe->counter, 0);
+	return !shared_exchange(probe->waiting, false);
+}
+
+static uint64_t measure_tail(const struct probe *probe)
+{
+	uint64_t worst = 0;
+
+	counter_program(probe->counter, probe->select);
+	for (unsigned i = 0; i < TAIL_PROBES; i++) {
+		counter_write(probe->counter, 0);
+		lapic_write(LAPIC_LVT_PERF, LVT_NMI | LVT_MASKED);
+
+		uint64_t cycles = counter_read(probe->counter);
+
+		worst = MAX(worst, cycles);
+	}
+	counter_program(probe->counter, 0);
+	return worst;
+}
+
+static void take_pmis(unsigned wanted)
+{
+	struct pmi_behaviour *found = this_cpu_ptr(behaviour);
+	enum pmu_event event = pmu_counter_for(EVENT_CYCLES) ? EVENT_CYCLES : EVENT_INSTRUCTIONS;
+	struct probe probe = {
+		.source = {.serve = serve, .kind = SOURCE_PROBE},
+		.counter = pmu_counter_for(event),
+		.select = select_for(event),
+	};
+
+	/* With nothing to measure by, no period is safe for the short handler. */
+	found->tail = INT32_MAX;
+	if (!probe.counter)
+		return;
+	source_attach(&probe.source);
+	for (unsigned missed = 0; probe.source.interrupts < wanted && missed < PROBE_TRIES;) {
+		missed = take_one_pmi(&probe) ? 0 : missed + 1;
+		found->latency = MAX(found->latency, probe.overshoot);
+	}
+	/* If a foreign NMI was taken for the last PMI, the PMI itself has yet to mask LVTPC. */
+	cpu_spin(SIGNAL_GRACE_TURNS);
+	source_detach(&probe.source);
+	found->pmis += probe.source.interrupts;
+	found->masks_lvt |= (lapic_read(LAPIC_LVT_PERF) & LVT_MASKED) != 0;
+	found->tail = measure_tail(&probe);
+	clear_status(probe.counter);
+	claim_set_latency(found->latency);
+}
+
+const struct pmi_behaviour *pmi_behaviour(void)
+{
+	if (!this_cpu_read(basics_known))
+		take_pmis(1);
+	this_cpu_write(basics_known, true);
+	return this_cpu_ptr(behaviour);
+}
+
+void pmi_probe_latency(void)
+{
+	if (!this_cpu_read(latency_known))
+		take_pmis(LATENCY_PROBES);
+	this_cpu_write(latency_known, true);
+	this_cpu_write(basics_known, true);
+}
+
+unsigned pmi_probe_count(void)
+{
+	return this_cpu_read(behaviour.pmis);
+}

@@ -1,0 +1,22 @@
+/* How this CPU really delivers PMIs, which on a faulty hypervisor is not what the manual says. */
+#pragma once
+
+#include "kernel/base.h"
+
+struct pmi_behaviour {
+	bool masks_lvt;
+	/* The most cycles seen from a short handler's reload to its unmask. */
+	uint64_t tail;
+	/* The most cycles seen from an overflow to its handler. */
+	uint64_t latency;
+	unsigned pmis; /* That probing has taken. */
+};
+
+/* The first call on a CPU takes one PMI to find out. No source may be sampling. */
+const struct pmi_behaviour *pmi_behaviour(void);
+
+/* Takes enough further PMIs, once, to see late ones, and tells the claim policy. */
+void pmi_probe_latency(void);
+
+/* Without probing. */
+unsigned pmi_probe_count(void);

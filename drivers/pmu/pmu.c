@@ -1,0 +1,179 @@
+#include "drivers/pmu/pmu.h"
+
+#include "drivers/apic/lapic.h"
+#include "drivers/pmu/intel.h"
+#include "kernel/clock.h"
+#include "kernel/text.h"
+
+#define PROBE_TURNS 500
+#define PROBE_TRIES 3
+
+PER_CPU struct pmu per_cpu_pmu;
+
+static unsigned fixed_shift(const struct counter *counter)
+{
+	return FIXED_FIELD_BITS * counter->index;
+}
+
+uint64_t counter_control_value(const struct counter *counter, uint64_t select)
+{
+	if (!counter->fixed)
+		return select;
+
+	uint64_t field = (select & SELECT_KERNEL ? FIXED_KERNEL : 0) |
+			 (select & SELECT_USER ? FIXED_USER : 0);
+	uint64_t others =
+		pmu_caps()->fixed_control & ~(LOW_BITS(FIXED_FIELD_BITS) << fixed_shift(counter));
+
+	if (!(select & SELECT_ENABLE))
+		field = 0;
+	if (select & SELECT_INTERRUPT)
+		field |= FIXED_INTERRUPT;
+	return others | field << fixed_shift(counter);
+}
+
+void counter_program(const struct counter *counter, uint64_t select)
+{
+	uint64_t value = counter_control_value(counter, select);
+
+	if (counter->fixed)
+		this_cpu_write(per_cpu_pmu.fixed_control, value);
+	wrmsr(counter->select_msr, value);
+}
+
+const struct counter *pmu_counter_for(enum pmu_event event)
+{
+	for_each_counter(counter)
+		if (counter->events & BIT(event))
+			return counter;
+	return NULL;
+}
+
+/* A counter that runs at boot is the firmware's, unless it interrupts: no firmware wants that. */
+void pmu_offer(struct pmu *pmu, struct counter counter)
+{
+	uint64_t control;
+
+	text_format(counter.name, sizeof(counter.name), "%s%u", counter.fixed ? "fixed" : "gp",
+		    counter.index);
+	counter.bit = BIT(counter.index + (counter.fixed ? FIXED_BIT_BASE : 0));
+	pmu->offered |= counter.bit;
+	if (!try_rdmsr(counter.select_msr, &control)) {
+		pmu->defect = "the PMU is advertised but its registers fault";
+		return;
+	}
+
+	uint64_t field = counter.fixed ? control >> fixed_shift(&counter) : control;
+	bool runs = field & (counter.fixed ? FIXED_KERNEL | FIXED_USER : SELECT_ENABLE);
+	bool interrupts = field & (counter.fixed ? FIXED_INTERRUPT : SELECT_INTERRUPT);
+
+	if (counter.fixed)
+		pmu->fixed_control = control;
+	if (runs && interrupts)
+		pmu->leftovers |= counter.bit;
+	if (runs && !interrupts) {
+		pmu->firmware_owned |= counter.bit;
+		pmu->firmware_counters[pmu->firmware_count++] = counter;
+	} else {
+		pmu->counters[pmu->counter_count++] = counter;
+	}
+}
+
+void pmu_discover(void)
+{
+	struct pmu *pmu = this_cpu_ptr(per_cpu_pmu);
+	uint64_t control = 0;
+
+	*pmu = (struct pmu){.cpu = cpu_identify(), .period_floor = 2};
+	/* Others, such as Zhaoxin, follow Intel's leaf 0xA. */
+	if (pmu->cpu.vendor == VENDOR_AMD || pmu->cpu.vendor == VENDOR_HYGON)
+		amd_discover(pmu);
+	else
+		intel_discover(pmu);
+	if (pmu->control_msr && !try_rdmsr(pmu->control_msr, &control))
+		pmu->defect = "the PMU is advertised but its global registers fault";
+	pmu->enable_mask = (pmu->offered & ~pmu->firmware_owned) | (control & pmu->firmware_owned);
+}
+
+void pmu_reset(void)
+{
+	const struct pmu *pmu = pmu_caps();
+	uint64_t ours = pmu->offered & ~pmu->firmware_owned;
+
+	if (!pmu->counter_count)
+		return;
+	lapic_write(LAPIC_LVT_PERF, LVT_NMI | LVT_MASKED);
+	for_each_counter(counter) {
+		counter_program(counter, 0);
+		counter_write(counter, 0);
+	}
+	if (pmu->pebs_format)
+		wrmsr(MSR_PEBS_ENABLE, 0);
+	if (pmu->control_msr) {
+		wrmsr(pmu->clear_msr, rdmsr(pmu->status_msr) & (ours | pmu->clearable));
+		wrmsr(pmu->control_msr, pmu->enable_mask);
+	}
+}
+
+/* So that no later access to a counter, in NMI context above all, can fault. */
+static bool registers_respond(const struct pmu *pmu)
+{
+	uint64_t value;
+
+	for_each_counter(counter)
+		if (!try_wrmsr(counter->select_msr, counter_control_value(counter, 0)) ||
+		    !try_wrmsr(counter->count_msr, 0) || !try_rdpmc(counter->rdpmc_index, &value))
+			return false;
+	return !pmu->control_msr ||
+	       (try_rdmsr(pmu->status_msr, &value) &&
+		try_wrmsr(pmu->clear_msr, value & pmu->enable_mask & ~pmu->firmware_owned) &&
+		try_wrmsr(pmu->control_msr, pmu->enable_mask));
+}
+
+/* Hypervisors without a PMU take writes to AMD's legacy counters and read back zero. */
+static bool holds_a_value(const struct counter *counter)
+{
+	uint64_t value;
+
+	return try_wrmsr(counter->select_msr, 0) && try_wrmsr(counter->count_msr, 0xffff) &&
+	       try_rdmsr(counter->count_msr, &value) && value;
+}
+
+static bool any_counter_counts(void)
+{
+	for (unsigned try = 0; try < PROBE_TRIES; try++) {
+		for_each_counter(counter) {
+			if (!counter->events)
+				continue;
+			counter_program(counter, select_for(__builtin_ctz(counter->events)));
+			cpu_spin(PROBE_TURNS);
+			counter_program(counter, 0);
+			if (counter_read(counter))
+				return true;
+		}
+		/* A host that throttles its guest's counters lets them go at its next tick. */
+		delay(MILLISECONDS(10));
+	}
+	return false;
+}
+
+void pmu_adopt(void)
+{
+	struct pmu *pmu = this_cpu_ptr(per_cpu_pmu);
+	bool advertised = pmu->driver == PMU_INTEL || pmu->version;
+
+	if (!advertised && (pmu->defect || (pmu->counter_count && !holds_a_value(pmu->counters))))
+		*pmu = (struct pmu){.cpu = pmu->cpu};
+	if (!pmu->defect && pmu->counter_count) {
+		if (registers_respond(pmu)) {
+			pmu_reset();
+			if (!any_counter_counts())
+				pmu->defect = "the PMU is advertised but does not count";
+			pmu_reset();
+		} else {
+			pmu->defect = "the PMU is advertised but its registers fault";
+		}
+	}
+	if (pmu->defect)
+		pmu->counter_count = 0;
+}

@@ -1,0 +1,151 @@
+/* One CPU's core PMU, Intel's or AMD's, behind one description. */
+#pragma once
+
+#include "arch/x86/identity.h"
+#include "arch/x86/io.h"
+#include "arch/x86/percpu.h"
+#include "kernel/sampling_config.h"
+
+#define GENERAL_COUNTERS_MAX 16
+#define FIXED_COUNTERS_MAX 8
+#define COUNTERS_MAX (GENERAL_COUNTERS_MAX + FIXED_COUNTERS_MAX)
+#define FIXED_BIT_BASE 32
+
+/* The event select, which both vendors lay out alike. */
+#define SELECT_USER BIT(16)
+#define SELECT_KERNEL BIT(17)
+#define SELECT_EDGE BIT(18)
+#define SELECT_INTERRUPT BIT(20)
+#define SELECT_ENABLE BIT(22)
+#define SELECT_INVERT BIT(23)
+#define SELECT_CMASK(threshold) ((uint64_t)(threshold) << 24)
+#define SELECT_ALL_RINGS (SELECT_USER | SELECT_KERNEL)
+
+struct counter {
+	char name[8]; /* Such as gp0 or fixed1. */
+	bool fixed;
+	uint8_t index; /* Among its kind. */
+	uint8_t width;
+	unsigned events; /* Bits by enum pmu_event. */
+	uint64_t bit;    /* In the global registers. */
+	uint32_t select_msr;
+	uint32_t count_msr;  /* The one that takes the widest writes. */
+	uint32_t legacy_msr; /* Intel's, which sign-extends 32 bits, or AMD's alias; or 0. */
+	uint32_t rdpmc_index;
+};
+
+enum pmu_driver {
+	PMU_NONE,
+	PMU_INTEL,
+	PMU_AMD
+};
+
+/* When a handler that stops the counters unmasks LVTPC. */
+enum unmask_order {
+	UNMASK_EARLY,
+	UNMASK_BEFORE_RESTART,
+	UNMASK_LAST
+};
+
+struct pmu {
+	struct cpu_identity cpu;
+	enum pmu_driver driver;
+	/* On AMD: 0 legacy, 1 PerfCtrCore, 2 PerfMonV2. */
+	unsigned version;
+	/* Set if a PMU is advertised and cannot be used; there are then no counters. */
+	const char *defect;
+
+	/* Those that are ours to use, general ones first. */
+	struct counter counters[COUNTERS_MAX];
+	unsigned counter_count;
+	struct counter firmware_counters[COUNTERS_MAX];
+	unsigned firmware_count;
+	/* Bits as in the global registers, even where there are none. */
+	uint64_t offered, firmware_owned, leftovers;
+	uint8_t width;
+	uint16_t event_codes[EVENT_COUNT];
+
+	/* 0 where there is no such register. */
+	uint32_t status_msr, control_msr, clear_msr, set_msr;
+	/* The global control's resting value. It is never read back from the hardware. */
+	uint64_t enable_mask;
+	uint64_t fixed_control;
+	/* Status bits beyond the counters' that may be written to clear_msr. */
+	uint64_t clearable;
+
+	bool full_width;
+	bool masks_lvt; /* As the vendor's manual has it. */
+	enum unmask_order unmask_order;
+	unsigned period_floor;
+	unsigned overcounted_events; /* By an erratum, on IRET, far branches and VM exits. */
+	bool can_freeze;             /* On a PMI, through DEBUGCTL. */
+	bool counts_smis;            /* In MSR_SMI_COUNT. */
+
+	unsigned pebs_format; /* 0 without PEBS that we can use. */
+	bool pebs_baseline, pebs_is_trap;
+};
+
+#define MSR_SMI_COUNT 0x34
+
+/* Reads the calling CPU's PMU without writing to it. */
+void pmu_discover(void);
+/* Then takes it over: quiets leftovers, clears stale status, and tests that it counts. */
+void pmu_adopt(void);
+/* Stops and zeroes our counters, and leaves LVTPC masked. */
+void pmu_reset(void);
+
+extern PER_CPU struct pmu per_cpu_pmu;
+
+static inline const struct pmu *pmu_caps(void)
+{
+	return this_cpu_ptr(per_cpu_pmu);
+}
+
+#define for_each_counter(counter)                                                       \
+	for (const struct counter *counter = pmu_caps()->counters,                      \
+				  *counter##_end = counter + pmu_caps()->counter_count; \
+	     counter < counter##_end; counter++)
+
+/* The first of our counters that can count the event, or NULL. */
+const struct counter *pmu_counter_for(enum pmu_event event);
+
+/* An enabled select for the event in all rings, without an interrupt. */
+static inline uint64_t select_for(enum pmu_event event)
+{
+	return pmu_caps()->event_codes[event] | SELECT_ALL_RINGS | SELECT_ENABLE;
+}
+
+/*
+ * What to write to the counter's select_msr. A fixed counter takes only the ring, interrupt and
+ * enable bits, and shares its register with the others, whose settings are kept.
+ */
+uint64_t counter_control_value(const struct counter *counter, uint64_t select);
+/* A select of 0 stops it. Not for a fixed counter in NMI context. */
+void counter_program(const struct counter *counter, uint64_t select);
+
+static inline uint64_t counter_read(const struct counter *counter)
+{
+	return rdpmc(counter->rdpmc_index);
+}
+
+/* Without full-width writes, the value must be a sign-extended 32-bit one. */
+static inline void counter_write(const struct counter *counter, uint64_t value)
+{
+	wrmsr(counter->count_msr, value & LOW_BITS(counter->width));
+}
+
+/* For a counter that was loaded with minus a period. */
+static inline bool counter_has_wrapped(const struct counter *counter, uint64_t value)
+{
+	return !(value & BIT(counter->width - 1));
+}
+
+/* Appends the raw registers as ` name=0x...` fields. Reads only, and survives a fault. */
+void pmu_describe_registers(char *text, size_t size);
+/* The fields of the `pmu` record. */
+void pmu_describe(char *text, size_t size);
+
+/* For the vendors' files. They fill in the description, offering each counter in turn. */
+void intel_discover(struct pmu *pmu);
+void amd_discover(struct pmu *pmu);
+void pmu_offer(struct pmu *pmu, struct counter counter);

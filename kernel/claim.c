@@ -1,0 +1,135 @@
+#include "kernel/claim.h"
+
+#include "kernel/clock.h"
+
+#define TIMEOUT_NS MILLISECONDS(100)
+
+struct claim {
+	enum claim_policy policy;
+	unsigned owed;    /* NMIs that may still come for overflows already served. */
+	uint64_t context; /* What the last NMI interrupted. */
+	bool may_be_latched;
+	uint64_t deadline; /* For an owed NMI that is late. */
+	uint64_t latency;
+};
+
+PER_CPU bool claim_is_unsettled;
+static PER_CPU struct claim per_cpu_claim;
+
+void claim_select(enum claim_policy policy)
+{
+	struct claim *claim = this_cpu_ptr(per_cpu_claim);
+
+	shared_write(claim->policy, policy);
+	shared_write(claim->owed, 0);
+}
+
+enum claim_policy claim_selected(void)
+{
+	return this_cpu_read(per_cpu_claim.policy);
+}
+
+void claim_set_latency(uint64_t cycles)
+{
+	this_cpu_write(per_cpu_claim.latency, cycles);
+}
+
+void claim_tick(void)
+{
+	this_cpu_write(per_cpu_claim.may_be_latched, false);
+}
+
+/* A tight loop repeats its RIP, but hardly ever with the same registers. */
+static uint64_t fingerprint(const struct interrupt_frame *frame)
+{
+	uint64_t sum = frame->rip ^ frame->rsp << 32;
+
+	for (unsigned i = 0; i < ARRAY_SIZE(frame->scratch); i++)
+		sum = sum * 31 + frame->scratch[i];
+	return sum;
+}
+
+/*
+ * Each signal ends as one NMI or merges with another. One that is still owed is either in the
+ * latch, and then arrives before the interrupted code moves on, or within the machine's latency.
+ */
+static bool step_evidence(struct claim *claim, struct service service,
+			  const struct interrupt_frame *frame, uint64_t tsc)
+{
+	uint64_t context = fingerprint(frame);
+	bool may_be_late = tsc <= claim->deadline;
+
+	if (!may_be_late && !(claim->may_be_latched && context == claim->context))
+		claim->owed = 0;
+	claim->context = context;
+	claim->may_be_latched = service.signals || may_be_late;
+	if (service.signals) {
+		claim->owed += service.signals - 1;
+		claim->deadline = tsc + 2 * claim->latency;
+		return false;
+	}
+	if (!claim->owed)
+		return false;
+	claim->owed--;
+	return true;
+}
+
+static bool step_credit(struct claim *claim, struct service service)
+{
+	if (service.overflows) {
+		claim->owed += service.overflows - 1;
+		return false;
+	}
+	if (!claim->owed)
+		return false;
+	claim->owed--;
+	return true;
+}
+
+static bool step_back_to_back(struct claim *claim, struct service service, uint64_t rip)
+{
+	if (rip != claim->context)
+		claim->owed = 0;
+	claim->context = rip;
+	if (service.overflows > 1)
+		claim->owed = 1;
+	return claim->owed;
+}
+
+/* Shows the policy one NMI, and returns whether it would explain an empty one. */
+static bool step(struct service service, const struct interrupt_frame *frame, uint64_t tsc)
+{
+	struct claim *claim = this_cpu_ptr(per_cpu_claim);
+	bool explained = false;
+
+	if (claim->policy == CLAIM_EVIDENCE)
+		explained = step_evidence(claim, service, frame, tsc);
+	else if (claim->policy == CLAIM_CREDIT)
+		explained = step_credit(claim, service);
+	else if (claim->policy == CLAIM_BACK_TO_BACK)
+		explained = step_back_to_back(claim, service, frame->rip);
+	this_cpu_write(claim_is_unsettled, claim->owed != 0);
+	return explained;
+}
+
+void claim_note(struct service service, const struct interrupt_frame *frame, uint64_t tsc)
+{
+	step(service, frame, tsc);
+}
+
+const char *claim_judge(struct service service, const struct interrupt_frame *frame, uint64_t tsc,
+			uint64_t last_served_tsc)
+{
+	enum claim_policy policy = claim_selected();
+	bool explained = step(service, frame, tsc);
+
+	if (policy == CLAIM_STRICT)
+		return NULL;
+	if (service.signals)
+		return "own-echo";
+	if (policy == CLAIM_TIMEOUT)
+		explained = last_served_tsc && tsc - last_served_tsc < ns_to_cycles(TIMEOUT_NS);
+	if (!explained)
+		return NULL;
+	return policy == CLAIM_EVIDENCE ? "signal-owed" : claim_names[policy];
+}

@@ -1,0 +1,22 @@
+/* The claim policies: whether an NMI that no source served is the echo of one that was. */
+#pragma once
+
+#include "kernel/source.h"
+
+/* While false, an NMI that served exactly one overflow need not be shown to the policy. */
+extern PER_CPU bool claim_is_unsettled;
+
+/* Chooses this CPU's policy and forgets all earlier NMIs. */
+void claim_select(enum claim_policy policy);
+enum claim_policy claim_selected(void);
+
+/* The most TSC cycles that this CPU was seen to take from an overflow to its handler. */
+void claim_set_latency(uint64_t cycles);
+
+/* An NMI that served overflows. */
+void claim_note(struct service service, const struct interrupt_frame *frame, uint64_t tsc);
+/* Why an NMI with no overflow should be swallowed, or NULL if it is unclaimed. */
+const char *claim_judge(struct service service, const struct interrupt_frame *frame, uint64_t tsc,
+			uint64_t last_served_tsc);
+/* Code outside the NMI handler has run, so no NMI is left in the latch. */
+void claim_tick(void);

@@ -1,0 +1,50 @@
+/* Lock-free per-CPU rings that carry records from interrupt context to the boot CPU. */
+#pragma once
+
+#include "kernel/base.h"
+
+#define EVENT_RING_SIZE 512
+
+#define NO_PORT61 0xff
+
+enum record_kind {
+	RECORD_NONE,
+	RECORD_THROTTLE,
+	RECORD_UNTHROTTLE,
+	RECORD_STALLED,
+	RECORD_TICK_LATE,
+	RECORD_TICK_BUNCHED,
+	RECORD_UNCLAIMED,
+	RECORD_EXTERNAL,
+	RECORD_SWALLOWED,
+	RECORD_KIND_COUNT,
+};
+
+struct event {
+	uint8_t kind;
+	uint8_t port61;
+	const char *name; /* The source or the reason. */
+	uint64_t tsc;
+	union {
+		struct {
+			uint64_t count, limit;
+		} window;
+		struct {
+			uint64_t rip, gap;
+		} nmi;
+		struct {
+			uint64_t gap, missed;
+		} tick;
+		uint64_t held;
+	};
+};
+
+/* Any context. What does not fit is counted. */
+void event_post(struct event event);
+
+/* The rest is for one reader. This takes the CPU's oldest event, if there is one. */
+bool event_take(unsigned cpu, struct event *event);
+/* How many events of a kind did not fit since the last call. */
+uint64_t event_take_lost(unsigned cpu, enum record_kind kind);
+/* Whether one of the CPU's rings is half full. */
+bool events_are_piling_up(unsigned cpu);

@@ -1,0 +1,51 @@
+/*
+ * Limits one CPU's interrupts from all sources together to so many for each tick.
+ *
+ * Every running source has one interrupt reserved in the current window. Its handler may re-arm it
+ * only if another can be reserved, and otherwise leaves it held until the tick opens a new window.
+ * So no handler has to stop a source but its own, and no reservation can be overtaken.
+ */
+#pragma once
+
+#include "kernel/source.h"
+#include "kernel/stats.h"
+
+struct throttle_gate {
+	uint64_t ceiling;  /* The value of STAT_PMIS that this window may reach. */
+	uint64_t reserved; /* The running sources. */
+};
+
+extern PER_CPU struct throttle_gate throttle_gate;
+
+/* Opens the first window. No source may be started. */
+void throttle_begin(const struct sampling_config *config);
+/* Stops all sources. */
+void throttle_end(void);
+
+/* Attaches a source whose hardware is silent, and runs it as soon as the window has room. */
+void throttle_start(struct source *source, uint64_t period);
+/* Serves what is still on its way, then detaches and releases it. Interrupts must be on. */
+void throttle_stop(struct source *source);
+
+/* For the LAPIC tick. */
+void throttle_tick(uint64_t now);
+
+/* The rest is for handlers. Whether, after one more interrupt, the source could run on. */
+static inline bool throttle_has_room(const struct source *source)
+{
+	return source->state == SOURCE_RUNNING &&
+	       stat_here(STAT_PMIS) + this_cpu_read(throttle_gate.reserved) <
+		       this_cpu_read(throttle_gate.ceiling);
+}
+
+static inline void throttle_count(struct source *source)
+{
+	this_cpu_inc(statistics[STAT_PMIS]);
+	source->interrupts++;
+}
+
+/*
+ * Counts interrupts, and says whether the handler must re-arm the source. If not, it must leave it
+ * unable to interrupt until the next `load` and `run`.
+ */
+bool throttle_charge(struct source *source, unsigned interrupts, uint64_t tsc);
