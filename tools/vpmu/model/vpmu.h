@@ -1,0 +1,147 @@
+/*
+ * A model of one CPU's performance monitoring unit: Intel's architectural PMU with PEBS, and AMD's
+ * core counters with IBS. It is as strict as hardware, and knows nothing of QEMU.
+ *
+ * All state is in `struct vpmu`, which may be copied, compared and hashed as bytes.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "profiles.h"
+
+#define VPMU_GENERAL_MAX 10
+#define VPMU_FIXED_MAX 7
+#define VPMU_FIRST_FIXED 32 /* counters are numbered like their bits in the global registers */
+#define VPMU_EXTENDED_LVTS 4
+#define VPMU_IN_FLIGHT_MAX 8
+#define VPMU_FAULTS_MAX 8
+#define VPMU_NEVER (UINT64_C(1) << 56)
+
+struct vpmu;
+
+/* What a PEBS record copies from the CPU. */
+struct vpmu_cpu_state {
+	uint64_t general[16]; /* RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8 to R15 */
+	uint64_t flags;
+	uint64_t tsc;
+};
+
+/* The machine around the PMU. No callback may call back into the model. */
+struct vpmu_host {
+	/* The local APIC accepted an interrupt: an NMI, or else `vector`. */
+	void (*interrupt)(struct vpmu *pmu, bool nmi, uint8_t vector);
+	/* The CPU is away for this long, in system management mode or in a hypervisor. */
+	void (*stall)(struct vpmu *pmu, uint64_t nanoseconds);
+	/* Only for PEBS. Addresses are linear; false means that one is not mapped. */
+	bool (*memory)(struct vpmu *pmu, uint64_t address, void *data, unsigned size, bool write);
+	void (*cpu_state)(struct vpmu *pmu, struct vpmu_cpu_state *state);
+};
+
+struct vpmu_counter {
+	uint64_t value;
+	uint64_t select; /* general counters only */
+};
+
+struct vpmu_ibs_unit {
+	uint64_t control; /* without the current count */
+	uint64_t count;
+	uint64_t address;
+	uint64_t data;
+};
+
+struct vpmu {
+	const struct vpmu_profile *profile;
+	const struct vpmu_host *host;
+	unsigned cpu;
+
+	/* Sets of counters */
+	uint64_t present;
+	uint64_t running;
+	uint64_t asserted; /* the condition that edge detection watches was true last cycle */
+	uint64_t pebs_armed;
+	uint64_t sign_extended; /* last written through the 32-bit alias, with bit 31 set */
+	uint64_t wrapped;       /* overflowed and not written since */
+
+	struct vpmu_counter counters[VPMU_GENERAL_MAX + VPMU_FIXED_MAX];
+	uint64_t fixed_control, global_control, global_status, debug_control;
+	uint64_t ds_area, pebs_enable, pebs_data_config;
+	struct vpmu_ibs_unit ibs_fetch, ibs_op;
+	uint32_t lvt[1 + VPMU_EXTENDED_LVTS]; /* LVTPC, then AMD's extended entries */
+	uint32_t smi_count;
+
+	/* Interrupts between their cause and the local APIC */
+	struct {
+		uint32_t instructions_left;
+		uint32_t lvt;
+	} in_flight[VPMU_IN_FLIGHT_MAX];
+	unsigned in_flight_count;
+
+	/* Where the events that are derived from instructions and branches stand in their cycles */
+	uint8_t instruction_phase, branch_phase;
+
+	struct {
+		unsigned id;
+		uint64_t counters;
+	} faults[VPMU_FAULTS_MAX];
+	unsigned fault_count;
+	bool noisy;
+	uint64_t random;
+	uint64_t until_disturbance; /* in instructions */
+	uint64_t interrupts_held;   /* for so many instructions more, by a host's own throttle */
+
+	/* Totals. Only faults depend on them, so a search may zero them before it compares. */
+	struct vpmu_totals {
+		uint64_t requested, delivered, dropped, pebs_records, ibs_samples;
+	} totals;
+};
+
+enum vpmu_result {
+	VPMU_OK,
+	VPMU_GP,       /* the instruction raises #GP(0) */
+	VPMU_NOT_MINE, /* the register has nothing to do with any PMU */
+};
+
+/* Instructions that ran one after another, in one ring. */
+struct vpmu_run {
+	uint64_t instructions;
+	uint64_t branches; /* how many of them were branches */
+	bool user;
+	uint64_t ip, next_ip; /* of the last of them, and of the one that follows it */
+};
+
+/* What happened to the CPU, apart from instructions. Only faults and noise make it count. */
+enum vpmu_incident {
+	VPMU_EXIT,      /* an instruction that a hypervisor intercepts, such as CPUID */
+	VPMU_INTERRUPT, /* an interrupt, NMI or exception was taken */
+	VPMU_IRET,
+	VPMU_HALT, /* also lets every interrupt in flight arrive */
+};
+
+/* The state after reset. Add faults and noise next, before anything else. */
+void vpmu_reset(struct vpmu *pmu, const struct vpmu_profile *profile, const struct vpmu_host *host,
+		unsigned cpu);
+/* `text` is NAME[:cpu=N][:counter=N]. Returns NULL, or what is wrong with it. */
+const char *vpmu_add_fault(struct vpmu *pmu, const char *text);
+void vpmu_add_noise(struct vpmu *pmu, uint64_t seed);
+
+/* `registers` (EAX, EBX, ECX, EDX) holds the answer of a CPU with no PMU, or zeroes. */
+void vpmu_cpuid(const struct vpmu *pmu, uint32_t leaf, uint32_t subleaf, uint32_t registers[4]);
+
+/* Whether RDMSR and WRMSR would answer anything but VPMU_NOT_MINE. */
+bool vpmu_owns_msr(uint32_t msr);
+enum vpmu_result vpmu_rdmsr(struct vpmu *pmu, uint32_t msr, uint64_t *value);
+enum vpmu_result vpmu_wrmsr(struct vpmu *pmu, uint32_t msr, uint64_t value);
+/* `permitted`: in ring 0, or with CR4.PCE set. */
+enum vpmu_result vpmu_rdpmc(struct vpmu *pmu, uint32_t index, bool permitted, uint64_t *value);
+
+/* By offset in the local APIC's page: LVTPC at 0x340, and AMD's extended registers from 0x400. */
+enum vpmu_result vpmu_apic_read(struct vpmu *pmu, unsigned offset, uint32_t *value);
+enum vpmu_result vpmu_apic_write(struct vpmu *pmu, unsigned offset, uint32_t value);
+
+/* Counts a run of any length. Samples are exact in place if it is no longer than the horizon. */
+void vpmu_retire(struct vpmu *pmu, const struct vpmu_run *run);
+/* At least 1: no instruction before that one overflows, samples or interrupts. Or VPMU_NEVER. */
+uint64_t vpmu_horizon(const struct vpmu *pmu);
+void vpmu_notice(struct vpmu *pmu, enum vpmu_incident incident);
