@@ -2,6 +2,10 @@
 
 import zlib
 
+from pmicheck.expect import parse_expectation
+from pmicheck.judge import Criteria, Outcome, judge_boots, judge_log
+from pmicheck.reader import read_log
+
 
 class LogWriter:
     def __init__(self, options="", plan=1, cpus=1, microcode="0x1", gp=4, format=1):
@@ -76,3 +80,24 @@ def suite(failing=(), skid=12, spread=4, **machine):
             log.record("hint", f'check={name} fault="LVTPC not masked" linux="Dazed and confused"')
         log.result(name, "fail" if name in failing else "pass")
     return log.result("ibs.op", "skip").end()
+
+
+def watch(seconds=3):
+    """An endless watch with one unclaimed NMI a second, stopped after a heartbeat."""
+    log = LogWriter("mode=watch")
+    for second in range(1, seconds + 1):
+        log.throttle(t=second * 10**9 - 10**8).unclaimed(t=second * 10**9 - 1000)
+        log.heartbeat(second, throttles=second, unclaimed=second)
+    return log
+
+
+def judge(*chunks, expect=(), known=(), boot=None):
+    """What `pmicheck check` concludes, without the cost of a process."""
+    criteria = Criteria([parse_expectation(text) for text in expect], known)
+    outcome = Outcome("log")
+    judge_log(outcome, judge_boots(read_log(chunks), criteria), boot)
+    return outcome
+
+
+def reason(outcome):
+    return outcome.reason or outcome.judgements[0].reason

@@ -15,7 +15,8 @@ RECORDS_KEPT = 50_000
 REPEAT_WINDOW = 256
 # A run may print these without end, so only the first few are kept.
 EVENT_KINDS = frozenset(
-    "throttle unthrottle stalled nmi-unclaimed nmi-swallowed nmi-external lost heartbeat".split()
+    "throttle unthrottle stalled nmi-unclaimed nmi-swallowed nmi-external tick-late tick-bunched "
+    "tick-missing sample lost heartbeat".split()
 )
 EVENTS_KEPT = 20
 
@@ -45,7 +46,8 @@ class Boot:
         self._crc = zlib.crc32(HEADER)
         self._sound_until = line
         self._sealed_counts: Counter[str] = Counter()
-        self._bad_seal = ""
+        # No damage unless more follows: the capture of an endless watch may stop anywhere.
+        self._cut = ""
 
     @property
     def endless(self) -> bool:
@@ -69,10 +71,14 @@ class Boot:
         if not (seq and int(seq) == self.next_seq):
             if raw in self.recent:
                 return None
+            if seq and match.end("seq") == match.end() and not self._cut:
+                if (b"%d" % self.next_seq).startswith(seq):
+                    self._cut = f"line {line}: the {kind.decode()} record is cut"
+                    return None
             if seq:
                 self._skip_to(line, int(seq))
-        if self._bad_seal:
-            self.problem = self.problem or self._bad_seal
+        if self._cut:
+            self.problem = self.problem or self._cut
         item: Record | Result | Plan
         if seq:
             item = self._add_record(Record(kind.decode(), line, raw))
@@ -125,8 +131,7 @@ class Boot:
         if record.kind == "end":
             self.end = record
         if not seal:
-            # No damage yet: the capture of an endless watch may stop in the middle of a heartbeat.
-            self._bad_seal = f"line {record.line}: the {record.kind} record is cut"
+            self._cut = f"line {record.line}: the {record.kind} record is cut"
         elif int(seal[1], 16) != zlib.crc32(record.raw[: seal.start()], self._crc):
             what = f"wrong checksum: text was changed or lost after line {self._sound_until}"
             self.damage(record.line, what)
@@ -152,13 +157,16 @@ class Boot:
             self.damage(line, f"more than the limit of {RESULTS_MAX} results")
         return result
 
-    def close(self) -> "Boot":
-        """No more lines belong to this boot."""
+    def close(self, next_boot: int = 0) -> "Boot":
+        """No more lines belong to this boot. `next_boot` is the line at which another begins."""
         if self.end:
-            self.problem = self.problem or self._bad_seal
+            self.problem = self.problem or self._cut
             if self.plan != len(self.results):
                 what = f"{len(self.results)} results, but the plan was {self.plan or 'missing'}"
                 self.damage(self.last_line, what)
+        elif next_boot:
+            what = f"the machine reset{self._position()}; it boots again at line {next_boot}"
+            self.damage(self.last_line, what)
         elif self.endless and self.heartbeat:
             if not self.problem:
                 self.counts = self._sealed_counts
@@ -168,6 +176,8 @@ class Boot:
         return self
 
     def _position(self) -> str:
+        if self.heartbeat and not self.results:
+            return f", after {self.heartbeat.number('t') // 10**9} s"
         if not self.results:
             return ", with no result yet"
         return f", after {self.results[-1].name} ({len(self.results)} of {self.plan or '?'})"

@@ -17,6 +17,8 @@ KERNEL_LINE = re.compile(
     rb"|1\.\.(?P<plan>\d+)"
     rb"|" + HEADER + rb")\Z"
 )
+# conserver and ipmitool write these whenever they like, also in the middle of a line.
+_NOTICE = re.compile(rb"\[(?:-- |SOL )[^\]\n]{0,200}\]\r*$", re.MULTILINE)
 # Serial lines add NULs (padding, breaks, telnet's CR NUL) and XON and XOFF.
 _LINE_NOISE = b"\x00\x11\x13"
 
@@ -39,17 +41,35 @@ def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes | None]:
         rest += chunk[end:]
         if len(rest) > CAPTURE_LINE_MAX:
             yield None
-    yield bytes(rest)
+    yield bytes(rest) + b"\n"
+
+
+def _rejoin(lines: list[bytes]) -> bytes:
+    """Takes out notices, and moves what one interrupted to its rest. Returns what awaits that."""
+    begun = b""
+    for index, line in enumerate(lines):
+        line, begun = begun + line, b""
+        if notice := _NOTICE.search(line):
+            line, _, begun = line[: notice.start()].rpartition(b"\r")
+            begun = begun[-KERNEL_LINE_MAX:]
+        lines[index] = line
+    # The last line has no LF yet.
+    if notice:
+        return begun + notice[0].rstrip()
+    lines[-1], _, begun = line.rpartition(b"\r")
+    return begun
 
 
 def kernel_lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, Line]]:
     """Each line that is not blank, with its number; None if it is not the kernel's."""
-    first = 1
+    first, begun = 1, b""
     search = KERNEL_LINE.search
     for block in _blocks(chunks):
         if block is None:
             raise EndlessLine(first)
-        lines = _ESCAPE.sub(b"", block.translate(None, _LINE_NOISE)).split(b"\n")
+        block = begun + _ESCAPE.sub(b"", block.translate(None, _LINE_NOISE))
+        lines = block.split(b"\n")
+        begun = _rejoin(lines) if _NOTICE.search(block) else b""
         for number, line in enumerate(lines, first):
             for part in line.strip().split(b"\r"):
                 if part:

@@ -44,7 +44,7 @@ class Judgement:
 
 @dataclass
 class Outcome:
-    """The verdict of a whole log or run. `reason` says why there is no boot."""
+    """The verdict of a whole log or run. `reason` says why boots are missing."""
 
     source: str
     target: str = ""
@@ -55,7 +55,7 @@ class Outcome:
 
     @property
     def verdict(self) -> Verdict:
-        return worst(self.boots) if self.boots else self.without_boots
+        return worst([*self.boots, self.without_boots] if self.reason else self.boots)
 
     @property
     def exit_status(self) -> int:
@@ -155,10 +155,5 @@ def choose_boots(judgements: Iterable[Judgement], choice: int | str | None) -> I
 
 
 def judge_log(outcome: Outcome, judgements: Iterable[Judgement], choice: int | str | None) -> None:
-    previous = None
     for judgement in choose_boots(judgements, choice):
-        if previous and not previous.boot.end and not previous.boot.problem:
-            line = previous.boot.last_line
-            outcome.give_up(previous, f"line {line}: the machine reset during this watch")
         outcome.add(judgement)
-        previous = judgement

@@ -24,13 +24,13 @@ def read_log(chunks: Iterable[bytes]) -> Iterator[Event]:
             if match[0] == HEADER:
                 if not after_header:
                     if running or header:
-                        yield (boot if running else Boot(header)).close()
+                        yield (boot if running else Boot(header)).close(line)
                     running, header, after_header = False, line, True
                 continue
             after_header = False
             restarts = match["kind"] == b"boot" and boot.next_seq > 1
             if running and restarts:
-                yield boot.close()
+                yield boot.close(line)
                 running = False
             if not running:
                 if not match["kind"]:

@@ -47,7 +47,7 @@ def execute(arguments: Namespace) -> int:
             outcome.give_up(last, f"silent for {source.timeout} s: {last.reason or 'it hung'}")
         elif source.is_device and not source.timed_out and not interruption() and last:
             if not last.boot.end and not last.reason:
-                outcome.give_up(last, "the machine reset, or the line closed, during the watch")
+                outcome.give_up(last, "the line closed during the watch")
         export(outcome, arguments)
         terminal.conclude(outcome)
     return outcome.exit_status

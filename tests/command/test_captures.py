@@ -1,0 +1,90 @@
+"""Every capture that loses nothing is judged exactly as the kernel's own bytes are."""
+
+import pytest
+from hypothesis import given, strategies as st
+
+from pmicheck.export import to_json
+from synthetic import judge, suite, watch
+
+LOGS = {"pass": suite(cpus=2), "fail": suite(failing=["pmi.skid"]), "watch": watch().take()}
+MARK = b"[-- MARK -- Tue Nov  1 03:32:33 2016]\r\n"
+SOL = b"[SOL Session operational.  Use ~? for help]\r\n"
+SEABIOS = b"\x1bc\x1b[?7l\x1b[2J\x1b[0mSeaBIOS (version 1.16.2)\r\nBooting from DVD/CD...\r\n"
+OVMF = b"\x1b[2J\x1b[=3h\x1b[01;01HWARNING: no console\n\rerror: no suitable video mode found.\n\r"
+GRUB = b"\x1b[H\x1b[J\x1b[1;1H  Booting `pmicheck'\n\r\n\r"
+KUNIT = b"[    1.02] KTAP version 1\r\n[    1.03] 1..1\r\n[    1.04] not ok 1 example\r\n"
+
+
+def each_line(change):
+    return lambda log: b"".join(map(change, log.splitlines(keepends=True)))
+
+
+def prefixed(prefix):
+    return each_line(lambda line: prefix + line)
+
+
+def line_ends(end):
+    return lambda log: log.replace(b"\r\n", end)
+
+
+def replayed(log):
+    lines = log.splitlines(keepends=True)
+    return b"".join([*lines[:12], SOL, *lines[7:], *lines[-3:]])
+
+
+FORMS = {
+    "seabios": lambda log: SEABIOS + GRUB + log,
+    "ovmf": lambda log: OVMF + log,
+    "wrong speed in firmware": lambda log: bytes(range(256)) * 3 + log,
+    "linux before and after": lambda log: KUNIT + log + b"\r\nLinux version 6.1\r\nlogin: ",
+    "lf": line_ends(b"\n"),
+    "cr": line_ends(b"\r"),
+    "lf cr": line_ends(b"\n\r"),
+    "cr cr lf": line_ends(b"\r\r\n"),
+    "telnet": line_ends(b"\r\x00\n"),
+    "double spaced": line_ends(b"\n\n"),
+    "padded": line_ends(b"   \t\r\n"),
+    "no last line end": bytes.rstrip,
+    "conserver": lambda log: prefixed(b"[Tue Nov  1 03:32:33 2016]")(log).replace(
+        b"\n", b"\n" + MARK, 9),
+    "github": lambda log: b"\xef\xbb\xbf" + prefixed(b"2024-05-01T10:11:12.1234567Z ")(log),
+    "journal": prefixed(b"Nov 01 03:32:33 rack7 qemu[1201]: "),
+    "putty": lambda log: b"=~=~=~= PuTTY log 2024.05.01 10:11:12 =~=~=~=\r\n" + log,
+    "mail": prefixed(b"> > "),
+    "indented": prefixed(b"    "),
+    "colour": each_line(lambda line: b"\x1b[32m" + line.rstrip() + b"\x1b[0m\x1b[K\r\n"),
+    "flow control": lambda log: log.replace(b"seq", b"s\x13\x11eq"),
+    "powershell": lambda log: log.decode().encode("utf-16"),
+    "every line twice": each_line(lambda line: line * 2),
+    "serial over lan": replayed,
+}
+
+
+@pytest.mark.parametrize("log", LOGS)
+@pytest.mark.parametrize("form", FORMS)
+def test_form_changes_nothing(form, log):
+    clean = judge(LOGS[log])
+    assert clean.verdict == ("fail" if log == "fail" else "pass")
+    assert to_json(judge(FORMS[form](LOGS[log]))) == to_json(clean)
+
+
+@pytest.mark.parametrize("notice", [MARK, SOL])
+def test_notice_may_interrupt_a_line_anywhere(notice):
+    log = LOGS["watch"]
+    clean = to_json(judge(log))
+    for at in range(len(log)):
+        assert to_json(judge(log[:at] + notice * 2 + log[at:])) == clean, log[:at]
+        assert to_json(judge(log[:at], notice[:-1], b"\n", log[at:])) == clean, log[:at]
+
+
+@given(st.sampled_from(sorted(FORMS)), st.sampled_from(sorted(LOGS)), st.integers(1, 300))
+def test_size_of_reads_changes_nothing(form, log, size):
+    capture = FORMS[form](LOGS[log])
+    chunks = [capture[at:at + size] for at in range(0, len(capture), size)]
+    assert to_json(judge(*chunks)) == to_json(judge(LOGS[log]))
+
+
+@given(st.text(st.characters(blacklist_characters="#\r\n\x1b", blacklist_categories=["Cs"])))
+def test_any_prefix_changes_nothing(prefix):
+    log = LOGS["fail"]
+    assert to_json(judge(prefixed(prefix.encode() + b": ")(log))) == to_json(judge(log))
