@@ -1,16 +1,8 @@
 #include "checks/run.h"
 
-#include "arch/x86/frame.h"
-#include "drivers/apic/tick.h"
-
-void nmi_nested(void)
-{
-}
-
-void tick_handle(const struct interrupt_frame *frame)
-{
-	(void)frame;
-}
+#include "checks/runner/suite.h"
+#include "checks/sampling.h"
+#include "checks/survey.h"
 
 enum verdict run_refuse(const char *option, const char *message)
 {
@@ -22,8 +14,7 @@ enum verdict run_refuse(const char *option, const char *message)
 
 enum verdict run_mode(const struct options *options)
 {
-	(void)options;
-	log_line("1..0");
-	log_sealed_record("end", "verdict=untested pass=0 fail=0 skip=0 untested=0");
-	return VERDICT_UNTESTED;
+	sampling_init();
+	survey_cpus(options);
+	return suite_run(options);
 }

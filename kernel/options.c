@@ -220,11 +220,7 @@ bool options_parse(struct options *options, const char *text, struct option_erro
 
 	*options = (struct options){
 		.checks = span_of("*"),
-		.sampling = {.counters = 1,
-			     .batch = 1,
-			     .rate = 100000,
-			     .hz = 250,
-			     .budget_percent = 25},
+		.sampling = SAMPLING_DEFAULTS,
 		.duration_ms = DURATION_UNSET,
 		.cpus = CPUS_MAX,
 		.seed = 1,
@@ -237,8 +233,8 @@ bool options_parse(struct options *options, const char *text, struct option_erro
 		if (word.length && !apply(word, options, good ? error : &later))
 			good = false;
 	}
-	if (!options->sources_given && options->mode != MODE_WATCH)
-		options->sampling.sources = BIT(SOURCE_PMU);
+	if (!options->sources_given && options->mode == MODE_WATCH)
+		options->sampling.sources = 0;
 	if (options->duration_ms == DURATION_UNSET)
 		options->duration_ms = options->mode == MODE_WATCH ? 0 : 100;
 	return good && check_combination(options, error);

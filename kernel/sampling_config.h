@@ -65,6 +65,14 @@ struct sampling_config {
 	enum delivery delivery;
 };
 
+#define SAMPLING_DEFAULTS                                     \
+	((struct sampling_config){.sources = BIT(SOURCE_PMU), \
+				  .counters = 1,              \
+				  .batch = 1,                 \
+				  .rate = 100000,             \
+				  .hz = 250,                  \
+				  .budget_percent = 25})
+
 /* Each ends with NULL. */
 extern const char *const source_names[];
 extern const char *const event_names[];

@@ -147,13 +147,10 @@ static bool choose_counters(struct core_source *core, const struct sampling_conf
 
 const char *core_source_obstacle(const struct sampling_config *config, enum source_kind kind)
 {
-	const struct pmu *pmu = pmu_caps();
 	struct core_source trial = {0};
 
-	if (pmu->defect)
-		return pmu->defect;
-	if (!pmu->counter_count)
-		return pmu->firmware_owned ? "the firmware owns every counter" : "no core PMU";
+	if (pmu_obstacle())
+		return pmu_obstacle();
 	if (kind == SOURCE_PEBS)
 		return pebs_obstacle(config->event);
 	if (!pmu_counter_for(config->event))

@@ -43,16 +43,16 @@ void pmu_describe_registers(char *text, size_t size)
 	}
 }
 
-void pmu_describe(char *text, size_t size)
+void pmu_describe(unsigned cpu, char *text, size_t size)
 {
 	static const char *const drivers[] = {"none", "intel", "amd"};
-	const struct pmu *pmu = pmu_caps();
+	const struct pmu *pmu = per_cpu_ptr(per_cpu_pmu, cpu);
+	const struct ibs *ibs = per_cpu_ptr(per_cpu_ibs, cpu);
 
 	text_format(text, size,
 		    "driver=%s version=%u gp=%u fixed=%u width=%u counters=0x%lx full_width=%d "
 		    "period_floor=%u pebs=%u ibs=%d",
 		    drivers[pmu->driver], pmu->version, count_bits((uint32_t)pmu->offered),
 		    count_bits(pmu->offered >> FIXED_BIT_BASE), pmu->width, pmu->offered,
-		    pmu->full_width, pmu->period_floor, pmu->pebs_format,
-		    ibs_caps()->op || ibs_caps()->fetch);
+		    pmu->full_width, pmu->period_floor, pmu->pebs_format, ibs->op || ibs->fetch);
 }

@@ -25,12 +25,7 @@
 #define PERIOD_MAX 0xffff0UL
 #define LONG_OP_PERIOD_MAX 0x7fffff0UL
 
-static PER_CPU struct ibs per_cpu_ibs;
-
-const struct ibs *ibs_caps(void)
-{
-	return this_cpu_ptr(per_cpu_ibs);
-}
+PER_CPU struct ibs per_cpu_ibs;
 
 void ibs_discover(void)
 {

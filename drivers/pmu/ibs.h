@@ -40,7 +40,13 @@ struct ibs {
 void ibs_discover(void);
 /* Stops both units and masks their LVT entry. */
 void ibs_reset(void);
-const struct ibs *ibs_caps(void);
+
+extern PER_CPU struct ibs per_cpu_ibs;
+
+static inline const struct ibs *ibs_caps(void)
+{
+	return this_cpu_ptr(per_cpu_ibs);
+}
 
 /* For SOURCE_IBS_OP and SOURCE_IBS_FETCH: the nearest period that the unit can count. */
 uint64_t ibs_round_period(enum source_kind unit, uint64_t period);

@@ -41,6 +41,17 @@ void counter_program(const struct counter *counter, uint64_t select)
 	wrmsr(counter->select_msr, value);
 }
 
+const char *pmu_obstacle(void)
+{
+	const struct pmu *pmu = pmu_caps();
+
+	if (pmu->counter_count)
+		return NULL;
+	if (pmu->defect)
+		return pmu->defect;
+	return pmu->firmware_owned ? "the firmware owns every counter" : "no core PMU";
+}
+
 const struct counter *pmu_counter_for(enum pmu_event event)
 {
 	for_each_counter(counter)

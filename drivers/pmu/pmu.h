@@ -106,6 +106,9 @@ static inline const struct pmu *pmu_caps(void)
 				  *counter##_end = counter + pmu_caps()->counter_count; \
 	     counter < counter##_end; counter++)
 
+/* Why this CPU has no counter to use, or NULL. */
+const char *pmu_obstacle(void);
+
 /* The first of our counters that can count the event, or NULL. */
 const struct counter *pmu_counter_for(enum pmu_event event);
 
@@ -142,8 +145,8 @@ static inline bool counter_has_wrapped(const struct counter *counter, uint64_t v
 
 /* Appends the raw registers as ` name=0x...` fields. Reads only, and survives a fault. */
 void pmu_describe_registers(char *text, size_t size);
-/* The fields of the `pmu` record. */
-void pmu_describe(char *text, size_t size);
+/* The fields of any CPU's `pmu` record. */
+void pmu_describe(unsigned cpu, char *text, size_t size);
 
 /* For the vendors' files. They fill in the description, offering each counter in turn. */
 void intel_discover(struct pmu *pmu);

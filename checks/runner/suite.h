@@ -1,0 +1,7 @@
+/* The checks that `checks=` selects. */
+#pragma once
+
+#include "kernel/log.h"
+#include "kernel/options.h"
+
+enum verdict suite_run(const struct options *options);
