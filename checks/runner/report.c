@@ -7,7 +7,7 @@
 #define FAILURES_SHOWN 4
 #define NUMBER_SIZE 48
 
-struct report {
+struct findings {
 	const char *check;
 	struct finding finding;
 	const struct counter *counter;
@@ -16,7 +16,7 @@ struct report {
 	size_t length;
 };
 
-static PER_CPU struct report per_cpu_report;
+static PER_CPU struct findings per_cpu_report;
 /* Each record's kind and then its fields, as strings. */
 static PER_CPU char records[REPORT_SIZE];
 
@@ -156,7 +156,7 @@ void check_disturbed(const char *reason)
 
 void report_begin(unsigned cpu, const struct check *check)
 {
-	*per_cpu_ptr(per_cpu_report, cpu) = (struct report){.check = check->name};
+	*per_cpu_ptr(per_cpu_report, cpu) = (struct findings){.check = check->name};
 }
 
 struct finding report_finding(unsigned cpu)
@@ -166,7 +166,7 @@ struct finding report_finding(unsigned cpu)
 
 void report_print(unsigned cpu)
 {
-	const struct report *theirs = per_cpu_ptr(per_cpu_report, cpu);
+	const struct findings *theirs = per_cpu_ptr(per_cpu_report, cpu);
 	const char *text = *per_cpu_ptr(records, cpu);
 
 	for (const char *kind = text; kind < text + theirs->length;) {
