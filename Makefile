@@ -26,7 +26,7 @@ ifneq ($(and $(filter setup,$(MAKECMDGOALS)),$(filter-out setup,$(MAKECMDGOALS))
 LATER := $(filter-out setup,$(MAKECMDGOALS))
 .PHONY: setup $(LATER)
 setup:
-	@$(MAKE) setup $(if $(filter-out run all,$(LATER)),,TEST_PACKAGES=)
+	@$(MAKE) setup $(if $(filter-out run all install deb,$(LATER)),,TEST_PACKAGES=)
 	@$(foreach goal,$(LATER),$(MAKE) $(goal) &&) true
 $(LATER): setup
 	@:

@@ -74,29 +74,30 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the machine").add_argument
     add("--target", choices=["kvm", "emulated", "plain", "auto"],
         help="default: kvm, or emulated with an option of the emulated PMU")
-    add("--cpus", type=_between(1, 1024), default=1, metavar="N", help="default: 1")
+    add("--cpus", type=_between(1, 1024), default=1, metavar="N", help="guest CPUs (default: 1)")
     add("--firmware", choices=["bios", "uefi"], default="bios", help="default: bios")
     add("--boot", choices=["iso", "kernel"], default="iso",
         help="kernel skips GRUB, which is faster (default: iso)")
     add("--clock", choices=["instructions", "host"],
         help="without KVM: one nanosecond for each instruction, or real time and a thread for "
         "each CPU (default: instructions, but host for an endless watch)")
-    add("--qemu", metavar="PATH", help="default: qemu-system-x86_64")
+    add("--qemu", metavar="PATH", help="your own build of QEMU (default: qemu-system-x86_64)")
     add("--repeat", type=_POSITIVE, default=1, metavar="N", help="boot N times, with new seeds")
     add("--timeout", type=_POSITIVE, metavar="SECONDS",
         help="silence that means a hang; time spent waiting for a host core does not count")
     add = parser.add_argument_group("the emulated PMU").add_argument
     add("--pmu", metavar="PROFILE", help="see 'pmicheck list profiles' (default: intel)")
     add("--fault", action="append", default=[], metavar="NAME", help="see 'pmicheck list faults'")
-    add("--noise", type=_between(0, 2**31 - 1), metavar="SEED", help="disturb it as real hosts do")
-    add("--stats", type=Path, metavar="FILE", help="write its own counts as JSON")
+    add("--noise", type=_between(0, 2**31 - 1), metavar="SEED",
+        help="disturb the emulated PMU as real hosts do")
+    add("--stats", type=Path, metavar="FILE", help="write the emulated PMU's counts as JSON")
     _add_judging(parser)
 
 
 def _add_check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="LOG", help="a file, a serial device, or - for stdin")
     _add_boot(parser)
-    parser.add_argument("--baud", type=_POSITIVE, default=115200,
+    parser.add_argument("--baud", type=_POSITIVE, default=115200, metavar="N",
                         help="of a serial device (default: 115200)")
     parser.add_argument("--timeout", type=_POSITIVE, metavar="SECONDS",
                         help="stop reading after this much silence (default: never, but 60 on a "

@@ -28,6 +28,9 @@ def main(images: str, version: str) -> int:
         return _die_by(signal.SIGINT)
     except BrokenPipeError:
         return _die_by(signal.SIGPIPE)
+    except ModuleNotFoundError as error:
+        print(f"pmicheck: install the package python3-{error.name}", file=sys.stderr)
+        return EXIT_STATUS["usage"]
     except (UsageError, OSError) as error:
         named = isinstance(error, OSError) and error.filename
         message = f"{named}: {error.args[1]}" if named else error
