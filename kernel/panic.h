@@ -4,3 +4,8 @@
 #include "kernel/base.h"
 
 _Noreturn void panic(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Hook: stops all other CPUs, so that this one may log. */
+void panic_take_over(void);
+/* Hook: the panic is logged. */
+_Noreturn void panic_finish(void);

@@ -16,10 +16,10 @@ void cpu_allow_user_rdpmc(bool allowed);
 void cpu_iret(void);
 
 /* Call it with interrupts off, so that none can slip in before the halt. It leaves them on. */
-static inline void halt_until_interrupt(void)
-{
-	asm volatile("sti\n\thlt" : : : "memory");
-}
+void halt_until_interrupt(void);
+
+/* Halts for good, with interrupts off. */
+_Noreturn void cpu_stop(void);
 
 /* With interrupts off, only an NMI or an SMI ends it. */
 static inline void cpu_halt(void)

@@ -10,11 +10,14 @@ struct interrupt_frame {
 };
 
 /* Hook: called once for every NMI, never re-entered. */
-void nmi_handle(const struct interrupt_frame *frame);
+FOR_ASSEMBLY void nmi_handle(const struct interrupt_frame *frame);
 
 /*
  * Hook: an NMI arrived inside nmi_handle(), because a fault's IRET reopened NMIs. It runs on a
  * stack of its own and returns without an IRET, so NMIs are blocked again from then on. It must
  * latch a new NMI, which is delivered when the outer handler returns.
  */
-void nmi_nested(void);
+FOR_ASSEMBLY void nmi_nested(void);
+
+/* Hook: an ordinary interrupt. */
+void interrupt_handle(const struct interrupt_frame *frame, unsigned vector);

@@ -6,6 +6,11 @@
 
 #include "arch/x86/bits.h"
 
+struct acpi;
+
+/* Takes the first timer whose interrupts arrive. Interrupts must be on. */
+void nmi_timer_find(const struct acpi *acpi);
+
 /* For the calling CPU: an I/O APIC cannot address an APIC ID above 254. */
 bool nmi_timer_available(void);
 /* "hpet", "pit" or "none". */

@@ -3,6 +3,13 @@
 
 #include "arch/x86/bits.h"
 
+struct acpi;
+
+/* Starts CPUs until `wanted` run, by way of a free page below 1 MiB, and logs what came of it. */
+void smp_start(const struct acpi *acpi, unsigned wanted, uintptr_t low_page);
+/* For a panic. */
+void smp_stop_others(void);
+
 /*
  * The boot CPU hands work to an idle CPU, which runs it with interrupts on. An idle CPU halts, with
  * its tick stopped and its NMI handler live.

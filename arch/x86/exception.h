@@ -1,0 +1,24 @@
+/* CPU exceptions. All are fatal, except in try_rdmsr() and its kin. */
+#pragma once
+
+#include "arch/x86/bits.h"
+
+#define EXCEPTION_NMI 2
+#define EXCEPTION_INVALID_OPCODE 6
+#define EXCEPTION_DOUBLE_FAULT 8
+#define EXCEPTION_GENERAL_PROTECTION 13
+#define EXCEPTION_PAGE_FAULT 14
+#define EXCEPTION_MACHINE_CHECK 18
+
+struct exception_frame {
+	uint64_t rax, rbx, rcx, rdx, rsi, rdi, rbp, r8, r9, r10, r11, r12, r13, r14, r15;
+	uint64_t vector, error;
+	uint64_t rip, cs, rflags, rsp, ss;
+};
+
+/* Enters exception_fatal() with the caller's registers, from any ring. */
+_Noreturn void exception_raise(const char *message);
+
+/* Hook: `address` is that of the last page fault. */
+_Noreturn void exception_fatal(const char *message, const struct exception_frame *frame,
+			       uintptr_t address);

@@ -1,0 +1,84 @@
+#include "arch/x86/identity.h"
+
+#include "arch/x86/io.h"
+
+#define CPUID_1_ECX_HYPERVISOR BIT(31)
+#define LEAF_HYPERVISOR 0x40000000
+#define LEAF_EXTENDED 0x80000000
+#define LEAF_BRAND 0x80000002
+#define BRAND_LEAVES 3
+#define MSR_MICROCODE_REVISION 0x8b
+
+/* Without the spaces that pad it on either side. */
+static void copy_text(char *to, const void *registers, size_t size)
+{
+	const char *from = registers;
+	size_t length = 0;
+
+	for (size_t i = 0; i < size && from[i]; i++)
+		if (length || from[i] != ' ')
+			to[length++] = from[i];
+	while (length && to[length - 1] == ' ')
+		length--;
+	to[length] = 0;
+}
+
+static enum cpu_vendor vendor_named(const char name[13])
+{
+	static const char names[][13] = {
+		[VENDOR_INTEL] = "GenuineIntel",
+		[VENDOR_AMD] = "AuthenticAMD",
+		[VENDOR_HYGON] = "HygonGenuine",
+	};
+
+	for (enum cpu_vendor vendor = VENDOR_INTEL; vendor <= VENDOR_HYGON; vendor++)
+		if (!__builtin_memcmp(name, names[vendor], sizeof(names[vendor])))
+			return vendor;
+	return VENDOR_OTHER;
+}
+
+static uint64_t microcode_revision(enum cpu_vendor vendor)
+{
+	uint64_t value = 0;
+
+	/* Intel's CPUID deposits it in the upper half of the cleared register. */
+	if (vendor == VENDOR_INTEL && try_wrmsr(MSR_MICROCODE_REVISION, 0))
+		cpuid(1, 0);
+	if (vendor == VENDOR_OTHER || !try_rdmsr(MSR_MICROCODE_REVISION, &value))
+		return 0;
+	return vendor == VENDOR_INTEL ? value >> 32 : (uint32_t)value;
+}
+
+struct cpu_identity cpu_identify(void)
+{
+	struct cpuid basic = cpuid(0, 0), version = cpuid(1, 0);
+	struct cpu_identity cpu = {
+		.family = FIELD(version.eax, 11, 8),
+		.model = FIELD(version.eax, 7, 4),
+		.stepping = FIELD(version.eax, 3, 0),
+		.max_leaf = basic.eax,
+		.max_extended_leaf = cpuid(LEAF_EXTENDED, 0).eax,
+		.virtual = version.ecx & CPUID_1_ECX_HYPERVISOR,
+	};
+
+	if (cpu.family == 0xf)
+		cpu.family += FIELD(version.eax, 27, 20);
+	if (cpu.family >= 6)
+		cpu.model |= FIELD(version.eax, 19, 16) << 4;
+	copy_text(cpu.vendor_name, (uint32_t[]){basic.ebx, basic.edx, basic.ecx}, 12);
+	cpu.vendor = vendor_named(cpu.vendor_name);
+	cpu.microcode = microcode_revision(cpu.vendor);
+	if (cpu.virtual) {
+		struct cpuid leaf = cpuid(LEAF_HYPERVISOR, 0);
+
+		copy_text(cpu.hypervisor, (uint32_t[]){leaf.ebx, leaf.ecx, leaf.edx}, 12);
+	}
+	if (cpu.max_extended_leaf >= LEAF_BRAND + BRAND_LEAVES - 1) {
+		struct cpuid brand[BRAND_LEAVES];
+
+		for (unsigned i = 0; i < BRAND_LEAVES; i++)
+			brand[i] = cpuid(LEAF_BRAND + i, 0);
+		copy_text(cpu.brand, brand, sizeof(brand));
+	}
+	return cpu;
+}

@@ -1,0 +1,90 @@
+/* The boot information of the Multiboot2 specification, section 3.6. */
+#include "boot/boot_info.h"
+
+#define HEADER_SIZE 8
+#define INFORMATION_SIZE_MAX (1 << 20)
+#define UPPER_MEMORY 0x100000
+#define FRAMEBUFFER_RGB 1
+#define FRAMEBUFFER_TEXT 2
+
+enum tag_type {
+	TAG_END = 0,
+	TAG_COMMAND_LINE = 1,
+	TAG_MEMORY_SIZES = 4,
+	TAG_MEMORY_MAP = 6,
+	TAG_FRAMEBUFFER = 8,
+	TAG_EFI32 = 11,
+	TAG_EFI64 = 12,
+	TAG_OLD_RSDP = 14,
+	TAG_NEW_RSDP = 15,
+	TAG_TYPE_COUNT,
+};
+
+/* Stores each type's contents. What precedes a damaged tag is kept. */
+static const char *find_tags(struct bytes all, struct bytes tags[TAG_TYPE_COUNT])
+{
+	for (size_t at = HEADER_SIZE; at + HEADER_SIZE <= all.length;) {
+		uint32_t type = bytes_number(all, at, 4), size = bytes_number(all, at + 4, 4);
+
+		if (size < HEADER_SIZE || size > all.length - at)
+			return "a tag has an impossible size";
+		if (type == TAG_END)
+			return NULL;
+		if (type < TAG_TYPE_COUNT)
+			tags[type] = bytes_slice(all, at + HEADER_SIZE, size - HEADER_SIZE);
+		at += (size + 7) & ~7UL;
+	}
+	return "the tags have no end";
+}
+
+static void take_framebuffer(struct boot_info *info, struct bytes tag)
+{
+	unsigned type = bytes_number(tag, 21, 1);
+
+	if (type == FRAMEBUFFER_TEXT)
+		info->display.kind = DISPLAY_TEXT;
+	else if (type != FRAMEBUFFER_RGB)
+		info->display.kind = DISPLAY_NONE;
+	else
+		info->display = (struct display){
+			.kind = DISPLAY_PIXELS,
+			.address = bytes_number(tag, 0, 8),
+			.pitch = bytes_number(tag, 8, 4),
+			.width = bytes_number(tag, 12, 4),
+			.height = bytes_number(tag, 16, 4),
+			.depth = bytes_number(tag, 20, 1),
+			.channels = {{bytes_number(tag, 24, 1), bytes_number(tag, 25, 1)},
+				     {bytes_number(tag, 26, 1), bytes_number(tag, 27, 1)},
+				     {bytes_number(tag, 28, 1), bytes_number(tag, 29, 1)}},
+		};
+}
+
+static void take_memory(struct boot_info *info, struct bytes map, struct bytes sizes)
+{
+	if (map.length)
+		boot_info_add_map(info, bytes_slice(map, 8, SIZE_MAX), bytes_number(map, 0, 4));
+	if (info->range_count)
+		return;
+	boot_info_damaged(info, "there is no memory map");
+	boot_info_add_range(info, 0, bytes_number(sizes, 0, 4) * 1024, true);
+	boot_info_add_range(info, UPPER_MEMORY, bytes_number(sizes, 4, 4) * 1024, true);
+}
+
+void multiboot2_parse(struct boot_info *info, uint64_t address)
+{
+	size_t size = bytes_number(firmware_bytes(address, HEADER_SIZE), 0, 4);
+	struct bytes tags[TAG_TYPE_COUNT] = {0};
+
+	info->loader = "multiboot2";
+	info->damage = find_tags(firmware_bytes(address, MIN(size, INFORMATION_SIZE_MAX)), tags);
+
+	bool is_uefi = tags[TAG_EFI32].length || tags[TAG_EFI64].length;
+
+	info->firmware = is_uefi ? "uefi" : "bios";
+	info->display.kind = is_uefi ? DISPLAY_NONE : DISPLAY_TEXT;
+	if (tags[TAG_FRAMEBUFFER].length)
+		take_framebuffer(info, tags[TAG_FRAMEBUFFER]);
+	boot_info_set_command_line(info, tags[TAG_COMMAND_LINE]);
+	boot_info_set_rsdp(info, tags[tags[TAG_NEW_RSDP].length ? TAG_NEW_RSDP : TAG_OLD_RSDP]);
+	take_memory(info, tags[TAG_MEMORY_MAP], tags[TAG_MEMORY_SIZES]);
+}

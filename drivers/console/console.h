@@ -1,0 +1,9 @@
+/* Queues the log for the serial port, and shows it on the screen. Defines kernel/log.h's hooks. */
+#pragma once
+
+#include "drivers/platform/acpi.h"
+
+/* Finds the serial port and logs the choice. Calls after the first do nothing. */
+void console_open(const struct console_option *option, const struct acpi *acpi);
+/* Flushes, and waits for the last bit, so that the power may go. */
+void console_finish(void);

@@ -1,0 +1,223 @@
+#include "drivers/console/screen.h"
+
+#define ROW_TITLE 0
+#define ROW_MACHINE 1
+#define ROW_PROGRESS 2
+#define ROW_LATEST 3
+#define ROW_FINDINGS 4
+#define FINDING_ROWS 11
+#define ROW_NOTICE (ROW_FINDINGS + FINDING_ROWS)
+#define ROW_BANNER (ROW_NOTICE + 1)
+#define BANNER_GLYPH_SIZE 8
+#define BAR_WIDTH 30
+
+/* When the rows run out, a weightier finding takes the place of a lighter one. */
+enum weight {
+	WEIGHT_NONE,
+	WEIGHT_REMARK,
+	WEIGHT_DETAIL,
+	WEIGHT_FAILURE,
+	WEIGHT_FATAL
+};
+
+static struct row {
+	char text[DISPLAY_COLUMNS + 1];
+	enum colour colour;
+	enum weight weight;
+	bool changed;
+} rows[ROW_BANNER];
+
+static bool is_present;
+static uint64_t planned, passed, failed, skipped;
+static unsigned finding_rows, findings_cut;
+static const char *notice, *banner;
+static enum colour banner_colour;
+
+void screen_open(const struct display *display)
+{
+	is_present = display_open(display);
+}
+
+static void set_row(unsigned index, enum colour colour, struct span text)
+{
+	struct row *row = &rows[index];
+
+	memset(row->text, ' ', DISPLAY_COLUMNS);
+	memcpy(row->text, text.start, MIN(text.length, DISPLAY_COLUMNS));
+	row->colour = colour;
+	row->changed = true;
+}
+
+#define PRINT_ROW(index, colour, ...)                                                          \
+	do {                                                                                   \
+		char text_[DISPLAY_COLUMNS + 1];                                               \
+		set_row(index, colour,                                                         \
+			(struct span){text_, text_format(text_, sizeof(text_), __VA_ARGS__)}); \
+	} while (0)
+
+static bool make_room(enum weight weight)
+{
+	struct row *findings = &rows[ROW_FINDINGS];
+	unsigned lightest = 0;
+
+	if (finding_rows < FINDING_ROWS)
+		return true;
+	findings_cut++;
+	for (unsigned i = 0; i < FINDING_ROWS; i++)
+		if (findings[i].weight <= findings[lightest].weight)
+			lightest = i;
+	if (findings[lightest].weight >= weight)
+		return false;
+	for (finding_rows--; lightest < finding_rows; lightest++) {
+		findings[lightest] = findings[lightest + 1];
+		findings[lightest].changed = true;
+	}
+	return true;
+}
+
+static void add_finding(enum weight weight, unsigned most_rows, struct span text)
+{
+	for (; most_rows-- && text.length && make_room(weight); finding_rows++) {
+		size_t length = MIN(text.length, DISPLAY_COLUMNS);
+
+		set_row(ROW_FINDINGS + finding_rows,
+			weight == WEIGHT_REMARK ? COLOUR_YELLOW : COLOUR_LIGHT_RED, text);
+		rows[ROW_FINDINGS + finding_rows].weight = weight;
+		text = (struct span){text.start + length, text.length - length};
+	}
+}
+
+static bool take_prefix(struct span *text, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	if (text->length < length || memcmp(text->start, prefix, length) != 0)
+		return false;
+	*text = (struct span){text->start + length, text->length - length};
+	return true;
+}
+
+static struct span after(struct span text, const char *marker)
+{
+	while (text.length && !take_prefix(&text, marker))
+		text = (struct span){text.start + 1, text.length - 1};
+	return text;
+}
+
+static void take_record(struct span line)
+{
+	static const struct {
+		const char *kind;
+		enum weight weight;
+		unsigned rows;
+	} findings[] = {
+		{"warning", WEIGHT_REMARK, 2},      {"nmi-unclaimed", WEIGHT_REMARK, 1},
+		{"nmi-external", WEIGHT_REMARK, 1}, {"stalled", WEIGHT_REMARK, 1},
+		{"failure", WEIGHT_DETAIL, 2},      {"hint", WEIGHT_DETAIL, 1},
+		{"error", WEIGHT_FATAL, 5},         {"panic", WEIGHT_FATAL, 2},
+		{"backtrace", WEIGHT_FATAL, 1},
+	};
+	struct span kind = span_split(&line, ':'), fields = after(after(line, " "), " ");
+	char text[5 * DISPLAY_COLUMNS];
+
+	if (span_equals(kind, "heartbeat") || span_equals(kind, "storm"))
+		set_row(ROW_LATEST, COLOUR_GREY, fields);
+	if (span_equals(kind, "boot")) {
+		fields = after(fields, "options=");
+		PRINT_ROW(ROW_TITLE, COLOUR_WHITE, "pmicheck %s %.*s", PMICHECK_VERSION,
+			  (int)fields.length, fields.start);
+	}
+	if (span_equals(kind, "cpu") && take_prefix(&fields, "cpu=0 "))
+		set_row(ROW_MACHINE, COLOUR_GREY, after(fields, "brand="));
+	for (size_t i = 0; i < ARRAY_SIZE(findings); i++) {
+		if (!span_equals(kind, findings[i].kind))
+			continue;
+		text_format(text, sizeof(text), "%s: %.*s", findings[i].kind, (int)fields.length,
+			    fields.start);
+		add_finding(findings[i].weight, findings[i].rows, span_of(text));
+	}
+}
+
+static void take_result(struct span line, uint64_t *count)
+{
+	char bar[BAR_WIDTH + 1] = "";
+
+	++*count;
+
+	uint64_t done = passed + failed + skipped;
+
+	for (unsigned i = 0; i < BAR_WIDTH; i++)
+		bar[i] = i * planned < done * BAR_WIDTH ? DISPLAY_BLOCK : '.';
+	PRINT_ROW(ROW_PROGRESS, COLOUR_WHITE, "%s %lu of %lu: %lu passed, %lu failed, %lu skipped",
+		  bar, done, planned, passed, failed, skipped);
+	if (planned > 1 || count == &skipped)
+		set_row(ROW_LATEST, COLOUR_GREY, line);
+}
+
+/* It takes lines before screen_open() too, since the log begins first. */
+void screen_take_line(struct span line)
+{
+	line = span_split(&line, '\r');
+
+	struct span rest = line;
+
+	if (take_prefix(&rest, "# ")) {
+		take_record(rest);
+	} else if (take_prefix(&rest, "1..")) {
+		span_to_number(rest, &planned);
+	} else if (take_prefix(&rest, "ok ")) {
+		take_result(line, after(rest, "# ").length ? &skipped : &passed);
+	} else if (take_prefix(&rest, "not ok ")) {
+		take_result(line, &failed);
+		add_finding(WEIGHT_FAILURE, 1, line);
+	}
+}
+
+void screen_set_notice(const char *text)
+{
+	notice = text;
+}
+
+void screen_set_banner(const char *word, enum colour colour)
+{
+	banner = word;
+	banner_colour = colour;
+}
+
+/* Each pixel of a small font becomes a cell. */
+static void draw_banner(void)
+{
+	unsigned width = strlen(banner) * BANNER_GLYPH_SIZE;
+
+	for (unsigned row = ROW_BANNER; row < DISPLAY_ROWS; row++) {
+		for (unsigned column = 0; column < DISPLAY_COLUMNS; column++) {
+			unsigned x = column - (DISPLAY_COLUMNS - width) / 2,
+				 y = row - ROW_BANNER - 1;
+			bool is_set = x < width && y < BANNER_GLYPH_SIZE &&
+				      font_8_rows[(uint8_t)banner[x / BANNER_GLYPH_SIZE]][y] &
+					      0x80 >> x % BANNER_GLYPH_SIZE;
+
+			display_put(row, column, is_set ? DISPLAY_BLOCK : ' ', COLOUR_WHITE,
+				    banner_colour);
+		}
+	}
+}
+
+void screen_draw(void)
+{
+	if (!is_present)
+		return;
+	if (findings_cut || notice)
+		PRINT_ROW(ROW_NOTICE, COLOUR_YELLOW, "%s%s",
+			  findings_cut ? "The log has more. " : "", notice ? notice : "");
+	for (unsigned index = 0; index < ARRAY_SIZE(rows); index++) {
+		struct row *row = &rows[index];
+
+		for (unsigned column = 0; row->changed && column < DISPLAY_COLUMNS; column++)
+			display_put(index, column, row->text[column], row->colour,
+				    index == ROW_TITLE ? COLOUR_BLUE : COLOUR_BLACK);
+		row->changed = false;
+	}
+	if (banner)
+		draw_banner();
+}

@@ -1,0 +1,81 @@
+#include "drivers/platform/rate.h"
+
+#include "arch/x86/io.h"
+#include "kernel/base.h"
+
+/* The counter's step and the time that reading it takes may each cost one part in this many. */
+#define PRECISION 8000
+#define AGREEMENT 2500
+#define ATTEMPTS 8
+#define READS_PER_SAMPLE 4
+#define TURNS_BETWEEN_SAMPLES 20000
+#define CYCLES_MIN (1UL << 19)
+#define CYCLES_MAX (1UL << 28)
+
+struct sample {
+	uint32_t count;
+	uint64_t tsc, doubt;
+};
+
+/* The quickest of a few reads, so that an SMI or the host's scheduler does not spoil it. */
+static struct sample take_sample(uint32_t (*read)(void))
+{
+	struct sample best = {.doubt = UINT64_MAX};
+
+	for (unsigned i = 0; i < READS_PER_SAMPLE; i++) {
+		uint64_t before = rdtsc();
+		uint32_t count = read();
+		uint64_t doubt = (rdtsc() - before) / 2;
+
+		if (doubt < best.doubt)
+			best = (struct sample){count, before + doubt, doubt};
+	}
+	return best;
+}
+
+static struct rate measure_once(uint32_t (*read)(void), unsigned bits)
+{
+	struct sample first = take_sample(read), last = first;
+	struct rate rate = {0};
+
+	/* The count of turns bounds it even if the TSC stands still. */
+	for (unsigned turn = 0; turn < CYCLES_MAX / TURNS_BETWEEN_SAMPLES; turn++) {
+		uint32_t previous = last.count;
+
+		cpu_spin(TURNS_BETWEEN_SAMPLES);
+		last = take_sample(read);
+		rate.ticks += (last.count - previous) & LOW_BITS(bits);
+		rate.cycles = last.tsc - first.tsc;
+
+		bool is_precise = rate.ticks >= PRECISION &&
+				  rate.cycles / PRECISION >= first.doubt + last.doubt;
+
+		if (rate.cycles >= CYCLES_MAX ||
+		    (rate.cycles >= CYCLES_MIN && (is_precise || !rate.ticks)))
+			break;
+	}
+	return rate.ticks && rate.cycles ? rate : (struct rate){0};
+}
+
+static bool agree(struct rate a, struct rate b)
+{
+	unsigned __int128 left = (unsigned __int128)a.ticks * b.cycles;
+	unsigned __int128 right = (unsigned __int128)b.ticks * a.cycles;
+
+	return left && DISTANCE(left, right) * AGREEMENT <= left;
+}
+
+/* A CPU that was away for a whole turn of the counter gets a wrong result, but not twice the same.
+ */
+struct rate rate_measure(uint32_t (*read)(void), unsigned bits)
+{
+	struct rate rate = measure_once(read, bits);
+
+	for (unsigned attempt = 1; attempt < ATTEMPTS && !rate.is_steady; attempt++) {
+		struct rate previous = rate;
+
+		rate = measure_once(read, bits);
+		rate.is_steady = agree(previous, rate);
+	}
+	return rate;
+}

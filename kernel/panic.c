@@ -1,0 +1,73 @@
+#include "kernel/panic.h"
+
+#include "arch/x86/cpu.h"
+#include "arch/x86/exception.h"
+#include "arch/x86/paging.h"
+#include "arch/x86/percpu.h"
+#include "kernel/log.h"
+#include "kernel/symbols.h"
+
+#define BACKTRACE_DEPTH_MAX 24
+
+struct stack_frame {
+	const struct stack_frame *caller;
+	uintptr_t return_address;
+};
+
+void panic(const char *format, ...)
+{
+	char message[200];
+	va_list arguments;
+
+	va_start(arguments, format);
+	text_vformat(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	exception_raise(message);
+}
+
+/* A call that ends its function returns to an address in the next one, so look `back` from it. */
+static void log_frame(unsigned depth, uintptr_t rip, unsigned back)
+{
+	uintptr_t offset;
+	const char *name = symbol_at(rip - back, &offset);
+
+	log_record("backtrace", "depth=%u rip=0x%lx symbol=%s+0x%lx", depth, rip, name,
+		   offset + back);
+}
+
+static bool is_readable(const struct stack_frame *frame)
+{
+	uintptr_t address = (uintptr_t)frame;
+
+	return address % sizeof(uintptr_t) == 0 && paging_is_mapped(address) &&
+	       paging_is_mapped(address + sizeof(*frame) - 1);
+}
+
+static void log_backtrace(uintptr_t rip, const struct stack_frame *frame)
+{
+	log_frame(0, rip, 0);
+	for (unsigned depth = 1; depth < BACKTRACE_DEPTH_MAX && is_readable(frame); depth++) {
+		log_frame(depth, frame->return_address, 1);
+		frame = frame->caller;
+	}
+}
+
+void exception_fatal(const char *message, const struct exception_frame *frame, uintptr_t address)
+{
+	static bool panicking;
+
+	if (shared_exchange(panicking, true))
+		cpu_stop();
+	panic_take_over();
+	log_record("panic",
+		   "cpu=%u message=%s vector=%lu error=0x%lx rip=0x%lx cs=0x%lx rflags=0x%lx "
+		   "rsp=0x%lx cr2=0x%lx rax=0x%lx rbx=0x%lx rcx=0x%lx rdx=0x%lx rsi=0x%lx "
+		   "rdi=0x%lx rbp=0x%lx r8=0x%lx r9=0x%lx r10=0x%lx r11=0x%lx r12=0x%lx r13=0x%lx "
+		   "r14=0x%lx r15=0x%lx",
+		   this_cpu_index(), QUOTED(message), frame->vector, frame->error, frame->rip,
+		   frame->cs, frame->rflags, frame->rsp, address, frame->rax, frame->rbx,
+		   frame->rcx, frame->rdx, frame->rsi, frame->rdi, frame->rbp, frame->r8, frame->r9,
+		   frame->r10, frame->r11, frame->r12, frame->r13, frame->r14, frame->r15);
+	log_backtrace(frame->rip, (const struct stack_frame *)frame->rbp);
+	panic_finish();
+}

@@ -1,0 +1,55 @@
+# The kernel. Another BUILD with KERNEL_EXTRA_CFLAGS and KERNEL_EXTRA_OBJECTS gives a variant, such
+# as one for coverage; its destructors run after the last record.
+
+PRODUCTS += $(BUILD)/pmicheck.elf
+PACKAGES += libstb-dev console-setup-linux
+LINTERS += lint-kernel
+
+KERNEL_SOURCES := $(sort $(shell find arch boot checks drivers kernel -name '*.[cS]'))
+KERNEL_OBJECTS := $(KERNEL_SOURCES:%=$(BUILD)/kernel/%.o)
+KERNEL_LANGUAGE := -std=gnu11 -I. -DPMICHECK_VERSION='"$(VERSION)"' -ffreestanding \
+	$(WARNINGS) -Wno-missing-field-initializers
+# Interrupts use the interrupted stack and save no vector registers. Backtraces follow RBP.
+KERNEL_CFLAGS := $(KERNEL_LANGUAGE) -O2 -g -flto -flto-partition=one -fbuiltin \
+	-mcmodel=kernel -fno-pie -mno-red-zone -mgeneral-regs-only -fno-omit-frame-pointer \
+	-fno-stack-protector -fstack-clash-protection -fcf-protection=none -fno-strict-aliasing \
+	-fno-asynchronous-unwind-tables -U_FORTIFY_SOURCE --param=min-pagesize=0 \
+	-ffile-prefix-map=$(CURDIR)=. -gno-record-gcc-switches $(KERNEL_EXTRA_CFLAGS)
+SYMBOL_TABLE_SIZE := 0x18000
+
+$(BUILD)/kernel/%.o: % mk/kernel.mk Makefile
+	@mkdir -p $(@D)
+	@echo CC $<
+	@$(CC) $(KERNEL_CFLAGS) -frandom-seed=$< -Wa,--noexecstack,-I$(BUILD)/kernel -MMD -MP -c $< -o $@
+
+$(BUILD)/kernel/drivers/console/fonts.S.o: $(BUILD)/kernel/VGA8.psf $(BUILD)/kernel/VGA16.psf
+
+$(BUILD)/kernel/%.psf: /usr/share/consolefonts/Lat15-%.psf.gz
+	@mkdir -p $(@D)
+	@gzip -dc $< >$@
+
+# Links the objects among a rule's prerequisites, then fills in the table of function names.
+define link_kernel
+@echo LD $@
+@$(CC) $(KERNEL_CFLAGS) -nostdlib -static -no-pie -Wl,--defsym=SYMBOL_TABLE_SIZE=$(SYMBOL_TABLE_SIZE) \
+	-Wl,-T,linker.ld,--build-id=none,-z,max-page-size=4096,-z,noexecstack \
+	$(filter %.o %.a,$^) -lgcc -o $@
+@LC_ALL=C nm -nS $@ | awk -v size=$(SYMBOL_TABLE_SIZE) -f scripts/symbol-table.awk | as -o $@.names
+@objcopy -O binary -j .data $@.names
+@objcopy --update-section .symbols=$@.names $@
+@rm $@.names
+endef
+KERNEL_LINK_INPUTS := linker.ld scripts/symbol-table.awk
+
+# The folders are there to notice a file that is gone. The second expansion lets any makefile set
+# KERNEL_EXTRA_OBJECTS.
+.SECONDEXPANSION:
+$(BUILD)/pmicheck.elf: $(KERNEL_OBJECTS) $$(KERNEL_EXTRA_OBJECTS) $(KERNEL_LINK_INPUTS) \
+		$(sort $(dir $(KERNEL_SOURCES)))
+	$(link_kernel)
+
+.PHONY: lint-kernel
+lint-kernel:
+	@$(call tidy,$(filter %.c,$(KERNEL_SOURCES)),$(KERNEL_LANGUAGE))
+
+-include $(KERNEL_OBJECTS:.o=.d)
