@@ -1,5 +1,7 @@
 #include "checks/run.h"
 
+#include "checks/modes/modes.h"
+#include "checks/runner/runner.h"
 #include "checks/runner/suite.h"
 #include "checks/sampling.h"
 #include "checks/survey.h"
@@ -14,7 +16,18 @@ enum verdict run_refuse(const char *option, const char *message)
 
 enum verdict run_mode(const struct options *options)
 {
+	static const struct check *const modes[] = {
+		[MODE_STORM] = &storm_mode,
+		[MODE_WATCH] = &watch_mode,
+		[MODE_PROFILE] = &profile_mode,
+		[MODE_BENCH] = &bench_mode,
+	};
+
 	sampling_init();
 	survey_cpus(options);
-	return suite_run(options);
+	if (options->mode == MODE_CHECK)
+		return suite_run(options);
+	runner_begin(options, 1);
+	runner_run(modes[options->mode]);
+	return runner_end();
 }

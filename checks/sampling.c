@@ -13,7 +13,6 @@
 #include "kernel/throttle.h"
 #include "kernel/tick_monitor.h"
 
-#define CORE_SOURCES (BIT(SOURCE_PMU) | BIT(SOURCE_PEBS))
 /* By default a source asks for this many times the rate. */
 #define OVERLOAD 8
 #define DEFAULT_PERIOD_MIN 128

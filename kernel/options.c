@@ -14,6 +14,7 @@ static const char *const feature_names[] = {"pmu",    "fixed",    "global", "ful
 static const char *const delivery_names[] = {"nmi", "irq", NULL};
 static const char *const counter_names[] = {"general", "fixed", NULL};
 static const char *const exit_names[] = {"halt", "poweroff", "reboot", "qemu", NULL};
+static const char *const workload_names[] = {"free", "lockstep", NULL};
 static const char *const switch_names[] = {"off", "on", NULL};
 
 #define DURATION_UNSET UINT64_MAX
@@ -96,6 +97,18 @@ static bool parse_cpus(const struct option *option, struct span value, struct op
 					 : parse_number(option, value, options);
 }
 
+static bool parse_quiet(const struct option *option, struct span value, struct options *options)
+{
+	(void)option;
+	memset(options->quiet, 0, sizeof(options->quiet));
+	if (span_equals(value, "none"))
+		return true;
+	for (uint64_t cpu; value.start; options->quiet[cpu / 64] |= BIT(cpu % 64))
+		if (!span_to_number(span_split(&value, ','), &cpu) || cpu >= CPUS_MAX)
+			return false;
+	return true;
+}
+
 static bool parse_checks(const struct option *option, struct span value, struct options *options)
 {
 	(void)option;
@@ -141,14 +154,16 @@ static const struct option table[] = {
 	{"counter", CHOICE(sampling.counter, counter_names)},
 	{"batch", NUMBER(sampling.batch, 1, 256)},
 	{"raw", CHOICE(sampling.raw, switch_names)},
-	{"rate", NUMBER(sampling.rate, 1, 10000000)},
-	{"hz", NUMBER(sampling.hz, 1, 10000)},
+	{"rate", NUMBER(sampling.rate, 1, RATE_MAX)},
+	{"hz", NUMBER(sampling.hz, 1, HZ_MAX)},
 	{"throttle", CHOICE(sampling.throttle, throttle_names)},
 	{"budget", NUMBER(sampling.budget_percent, 1, 100)},
 	{"claim", CHOICE(sampling.claim, claim_names)},
 	{"delivery", CHOICE(sampling.delivery, delivery_names)},
 	{"duration", NUMBER(duration_ms, 1, DURATION_MAX_MS)},
 	{"cpus", parse_cpus, AT(cpus), .least = 1, .most = CPUS_MAX},
+	{"quiet", parse_quiet, .allowed = "none, or a list of CPU indices below 1024"},
+	{"workload", CHOICE(workload, workload_names)},
 	{"seed", NUMBER(seed, 0, UINT32_MAX)},
 	{"host_watchdog", CHOICE(host_watchdog, switch_names)},
 	{"console", parse_console,

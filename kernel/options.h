@@ -21,6 +21,11 @@ enum exit_action {
 	EXIT_QEMU
 };
 
+enum workload {
+	WORKLOAD_FREE,
+	WORKLOAD_LOCKSTEP /* Each round starts with a tick and lasts as long. */
+};
+
 /* What a check can need and `require=` can name, as bit numbers. */
 enum feature {
 	FEATURE_PMU,
@@ -56,7 +61,9 @@ struct options {
 	bool sources_given;
 	struct sampling_config sampling;
 	uint64_t duration_ms; /* 0 is endless. */
+	enum workload workload;
 	unsigned cpus;
+	uint64_t quiet[CPUS_MAX / 64]; /* Bits by CPU index. */
 	unsigned seed;
 	bool host_watchdog;
 	struct console_option console;
@@ -74,6 +81,11 @@ struct option_error {
  * the error reaches the right console and `exit` is obeyed.
  */
 bool options_parse(struct options *options, const char *text, struct option_error *error);
+
+static inline bool options_leave_quiet(const struct options *options, unsigned cpu)
+{
+	return options->quiet[cpu / 64] & BIT(cpu % 64);
+}
 
 const char *mode_name(enum mode mode);
 const char *feature_name(enum feature feature);

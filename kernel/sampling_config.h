@@ -50,6 +50,9 @@ enum counter_choice {
 	COUNTER_FIXED
 };
 
+#define RATE_MAX 10000000
+#define HZ_MAX 10000
+
 struct sampling_config {
 	unsigned sources; /* Bits by enum source_kind. */
 	enum pmu_event event;

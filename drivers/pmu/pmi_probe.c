@@ -79,7 +79,7 @@ static uint64_t measure_tail(const struct probe *probe)
 	return worst;
 }
 
-static void take_pmis(unsigned wanted)
+void pmi_probe_latencies(unsigned wanted, struct distribution *latencies)
 {
 	struct pmi_behaviour *found = this_cpu_ptr(behaviour);
 	enum pmu_event event = pmu_counter_for(EVENT_CYCLES) ? EVENT_CYCLES : EVENT_INSTRUCTIONS;
@@ -97,6 +97,8 @@ static void take_pmis(unsigned wanted)
 	for (unsigned missed = 0; probe.source.interrupts < wanted && missed < PROBE_TRIES;) {
 		missed = take_one_pmi(&probe) ? 0 : missed + 1;
 		found->latency = MAX(found->latency, probe.overshoot);
+		if (latencies && !missed)
+			distribution_add(latencies, probe.overshoot);
 	}
 	/* If a foreign NMI was taken for the last PMI, the PMI itself has yet to mask LVTPC. */
 	cpu_spin(SIGNAL_GRACE_TURNS);
@@ -111,7 +113,7 @@ static void take_pmis(unsigned wanted)
 const struct pmi_behaviour *pmi_behaviour(void)
 {
 	if (!this_cpu_read(basics_known))
-		take_pmis(1);
+		pmi_probe_latencies(1, NULL);
 	this_cpu_write(basics_known, true);
 	return this_cpu_ptr(behaviour);
 }
@@ -119,7 +121,7 @@ const struct pmi_behaviour *pmi_behaviour(void)
 void pmi_probe_latency(void)
 {
 	if (!this_cpu_read(latency_known))
-		take_pmis(LATENCY_PROBES);
+		pmi_probe_latencies(LATENCY_PROBES, NULL);
 	this_cpu_write(latency_known, true);
 	this_cpu_write(basics_known, true);
 }

@@ -1,7 +1,7 @@
 /* How this CPU really delivers PMIs, which on a faulty hypervisor is not what the manual says. */
 #pragma once
 
-#include "kernel/base.h"
+#include "kernel/distribution.h"
 
 struct pmi_behaviour {
 	bool masks_lvt;
@@ -17,6 +17,9 @@ const struct pmi_behaviour *pmi_behaviour(void);
 
 /* Takes enough further PMIs, once, to see late ones, and tells the claim policy. */
 void pmi_probe_latency(void);
+
+/* Takes so many PMIs, and adds the cycles from each overflow to its handler, unless NULL. */
+void pmi_probe_latencies(unsigned wanted, struct distribution *latencies);
 
 /* Without probing. */
 unsigned pmi_probe_count(void);

@@ -1,0 +1,88 @@
+#include "checks/modes/vigil.h"
+
+#include "checks/runner/check.h"
+#include "checks/sampling.h"
+#include "kernel/event_log.h"
+#include "kernel/stats.h"
+
+#define HEARTBEAT_NS SECONDS(1)
+/* So many heartbeats without a tick are more than any `hz` explains. */
+#define BEATS_UNTIL_MISSING 2
+/* Beyond a tick's period: a host may leave a timer waiting while it is busy. */
+#define TICK_PATIENCE_NS SECONDS(2)
+
+/* The boot CPU's notes on each CPU. */
+static PER_CPU struct pulse {
+	uint64_t ticks;
+	unsigned beats_without;
+	bool is_expected;
+} pulse;
+
+static void plan_duty(struct vigil *vigil)
+{
+	uint64_t beat = ns_to_cycles(HEARTBEAT_NS);
+
+	vigil->next_duty = MIN(vigil->duration, (vigil->elapsed / beat + 1) * beat);
+}
+
+struct vigil vigil_begin(void)
+{
+	uint64_t duration_ms = check_options()->duration_ms;
+	struct vigil vigil = {
+		.last = rdtsc(),
+		.duration = duration_ms ? ns_to_cycles(MILLISECONDS(duration_ms)) : UINT64_MAX,
+	};
+
+	this_cpu_write(pulse.is_expected, true);
+	plan_duty(&vigil);
+	return vigil;
+}
+
+static void take_pulses(uint64_t now)
+{
+	for_each_cpu(cpu) {
+		struct pulse *theirs = per_cpu_ptr(pulse, cpu);
+		uint64_t ticks = stat_of(STAT_TICKS, cpu);
+
+		theirs->beats_without = ticks == theirs->ticks ? theirs->beats_without + 1 : 0;
+		theirs->ticks = ticks;
+		if (shared_read(theirs->is_expected) &&
+		    theirs->beats_without >= BEATS_UNTIL_MISSING)
+			log_record("tick-missing", "cpu=%u t=%lu heartbeats=%u", cpu,
+				   ns_since_boot(now), theirs->beats_without);
+	}
+}
+
+bool vigil_goes_on(struct vigil *vigil)
+{
+	uint64_t now = rdtsc();
+
+	if (likely(now >= vigil->last))
+		vigil->elapsed += now - vigil->last;
+	else if (this_cpu_index() == 0)
+		log_note("tsc-went-back", "by %lu ns", cycles_to_ns(vigil->last - now));
+	vigil->last = now;
+	if (likely(vigil->elapsed < vigil->next_duty))
+		return true;
+	if (vigil->elapsed >= vigil->duration)
+		return false;
+	plan_duty(vigil);
+	if (this_cpu_index() == 0) {
+		take_pulses(now);
+		event_log_heartbeat();
+	}
+	return true;
+}
+
+void vigil_expect_tick(void)
+{
+	uint64_t period = SECONDS(1) / check_options()->sampling.hz;
+	uint64_t ticks = stat_here(STAT_TICKS), last = sampling_last_tick();
+	bool ticked_lately = ticks && rdtsc() - last < ns_to_cycles(2 * period);
+	bool tick_is_alive = ticked_lately ||
+			     WAIT_UNTIL(stat_here(STAT_TICKS) != ticks, period + TICK_PATIENCE_NS);
+
+	this_cpu_write(pulse.is_expected, false);
+	if (!EXPECT(tick_is_alive))
+		check_hint(HINT("the LAPIC timer has stopped", LINUX_RCU_STALL));
+}
