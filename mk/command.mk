@@ -24,12 +24,16 @@ $(BUILD)/checks.tsv: tools/pmicheck/catalog.py $(CHECK_SOURCES) $(sort $(dir $(C
 
 PYTEST = PMICHECK_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -n $(JOBS) $(PYTEST_ARGS)
 
-.PHONY: test-command test-system lint-mypy
+.PHONY: test-command test-system bench-command lint-mypy
 test-command: $(BUILD)/pmicheck
 	$(PYTEST) tests/command
 
 test-system: all
 	$(PYTEST) tests/system
+
+BENCH_LOG_MB := 1000
+bench-command: $(BUILD)/pmicheck
+	@PYTHONPATH=tools $(PYTHON) tests/command/bench.py $< $(BENCH_LOG_MB)
 
 lint-mypy:
 	$(PYTHON) -m mypy

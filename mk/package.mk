@@ -1,7 +1,7 @@
 # make install, make uninstall and make deb.
 
 PRODUCTS += $(BUILD)/pmicheck.1
-TEST_PACKAGES += git man-db lava-common python3-yaml python3-tap
+TEST_PACKAGES += git perl man-db lava-common python3-yaml python3-tap
 
 PREFIX ?= /usr/local
 INSTALLED = $(DESTDIR)$(PREFIX)

@@ -51,6 +51,7 @@ FORMS = {
     "journal": prefixed(b"Nov 01 03:32:33 rack7 qemu[1201]: "),
     "putty": lambda log: b"=~=~=~= PuTTY log 2024.05.01 10:11:12 =~=~=~=\r\n" + log,
     "mail": prefixed(b"> > "),
+    "web page": lambda log: log.replace(b" ", "\xa0".encode()),
     "indented": prefixed(b"    "),
     "colour": each_line(lambda line: b"\x1b[32m" + line.rstrip() + b"\x1b[0m\x1b[K\r\n"),
     "flow control": lambda log: log.replace(b"seq", b"s\x13\x11eq"),

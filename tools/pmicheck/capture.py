@@ -21,6 +21,8 @@ KERNEL_LINE = re.compile(
 _NOTICE = re.compile(rb"\[(?:-- |SOL )[^\]\n]{0,200}\]\r*$", re.MULTILINE)
 # Serial lines add NULs (padding, breaks, telnet's CR NUL) and XON and XOFF.
 _LINE_NOISE = b"\x00\x11\x13"
+# What a space becomes when it is copied from a web page or a mail.
+_NO_BREAK_SPACE = "\xa0".encode()
 
 Line = re.Match[bytes] | None
 
@@ -67,7 +69,8 @@ def kernel_lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, Line]]:
     for block in _blocks(chunks):
         if block is None:
             raise EndlessLine(first)
-        block = begun + _ESCAPE.sub(b"", block.translate(None, _LINE_NOISE))
+        block = block.translate(None, _LINE_NOISE).replace(_NO_BREAK_SPACE, b" ")
+        block = begun + _ESCAPE.sub(b"", block)
         lines = block.split(b"\n")
         begun = _rejoin(lines) if _NOTICE.search(block) else b""
         for number, line in enumerate(lines, first):

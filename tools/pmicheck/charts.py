@@ -17,6 +17,9 @@ BLUE = "#3b73b9"
 MARKERS = {
     "throttle": ("|", "#15345c", 0.33),
     "stalled": ("s", "#7b3294", 0.0),
+    "tick-late": (">", "#00836f", 0.15),
+    "tick-bunched": ("<", "#00836f", 0.15),
+    "tick-missing": ("x", "#000000", 0.15),
     "nmi-swallowed": ("o", "#767676", -0.1),
     "nmi-external": ("D", "#e08600", -0.2),
     "nmi-unclaimed": ("v", "#d1242f", -0.3),
@@ -28,12 +31,12 @@ STYLE = {
 }
 
 
-def _figure(width: float, height: float, **margins: float) -> tuple[Any, Any]:
+def _figure(width: float, height: float, top: float) -> tuple[Any, Any]:
     """Margins are in inches. Fixed ones spare matplotlib a second drawing."""
     matplotlib.rcdefaults()
     matplotlib.rcParams.update(STYLE)
     figure = Figure(figsize=(width, height))
-    figure.subplots_adjust(0.7 / width, 0.55 / height, 1 - 0.2 / width, 1 - margins["top"] / height)
+    figure.subplots_adjust(0.7 / width, 0.55 / height, 1 - 0.2 / width, 1 - top / height)
     return figure, figure.add_subplot()
 
 
@@ -74,7 +77,8 @@ def draw_timeline(timeline: Timeline, cpus: int) -> str:
     axes.ticklabel_format(axis="x", useOffset=False)
     axes.set(xlabel=f"time since boot ({unit})", ylabel="CPU", ylim=(cpus - 0.5, -0.5))
     if legend:
-        axes.legend(handles=legend, ncol=6, loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
+        axes.legend(handles=legend, ncol=9, columnspacing=1, handletextpad=0.3,
+                    loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
     return _data_url(figure)
 
 

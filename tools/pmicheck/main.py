@@ -36,4 +36,8 @@ def main(images: str, version: str) -> int:
         message = f"{named}: {error.args[1]}" if named else error
         print("pmicheck:", printable(message), file=sys.stderr)
         return EXIT_STATUS["usage"]
+    except Exception:
+        # Python's own status would be 1, which accuses the machine.
+        sys.excepthook(*sys.exc_info())
+        return EXIT_STATUS["incomplete"]
     return status if status >= 0 else _die_by(-status)

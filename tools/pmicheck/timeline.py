@@ -1,12 +1,20 @@
 """Throttling and stray NMIs by CPU and time, in bounded memory however long the run."""
 
+import re
 from collections import Counter
 
 from .records import Record
 
 BINS = 1024
 CPUS_MAX = 1024
-MARKED_KINDS = ("throttle", "stalled", "nmi-swallowed", "nmi-external", "nmi-unclaimed")
+MARKED_KINDS = (
+    "throttle", "stalled", "tick-late", "tick-bunched", "tick-missing",
+    "nmi-swallowed", "nmi-external", "nmi-unclaimed",
+)
+
+_TIMED_KINDS = frozenset({*MARKED_KINDS, "unthrottle", "heartbeat"})
+# One match for the three fields, because a long watch has millions of these records.
+_WHEN = re.compile(rb" (?:cpu=(\d+) )?t=(\d+)(?: held=(\d+))?")
 
 
 class Timeline:
@@ -24,12 +32,12 @@ class Timeline:
 
     def add(self, record: Record) -> None:
         kind = record.kind
-        if kind not in self.marks and kind not in ("unthrottle", "heartbeat"):
+        if kind not in _TIMED_KINDS or not (when := _WHEN.search(record.raw)):
             return
-        cpu, time = record.number("cpu"), record.number("t")
-        if not (0 <= cpu < CPUS_MAX and 0 <= time < 1 << 64):
+        cpu, time, held = map(int, when.groups(b"0"))
+        if cpu >= CPUS_MAX or time >> 64:
             return
-        start = min(time, max(0, time - record.number("held"))) if kind == "unthrottle" else time
+        start = time - held if held < time else 0
         if start < self.first or time > self.last:
             self._cover(start, time)
         shift = self.shift
