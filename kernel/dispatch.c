@@ -79,6 +79,12 @@ static inline void account_served(uint64_t tsc)
 	this_cpu_write(last_served_tsc, tsc);
 }
 
+/* As one word, which takes one comparison. */
+static inline bool is_served_one(struct service service)
+{
+	return !__builtin_memcmp(&service, &SERVED_ONE, sizeof(service));
+}
+
 static void time_handler(struct service service, uint64_t tsc)
 {
 	if (service.signals && this_cpu_read(handlers_are_timed))
@@ -90,21 +96,35 @@ static __attribute__((noinline)) void account(struct service service,
 {
 	if (service.overflows) {
 		account_served(tsc);
-		claim_note(service, frame, tsc);
+		if (!is_served_one(service) || this_cpu_read(claim_is_unsettled))
+			claim_note(service, frame, tsc);
 	} else {
 		account_unserved(service, frame, tsc);
 	}
 	time_handler(service, tsc);
 }
 
+static __attribute__((noinline)) void ask_all(const struct interrupt_frame *frame, uint64_t tsc)
+{
+	account(sources_serve(DELIVERY_NMI, frame, tsc), frame, tsc);
+}
+
+/* One source with one overflow is the case that must be cheap, and needs no policy. */
 void nmi_handle(const struct interrupt_frame *frame)
 {
 	uint64_t tsc = rdtsc();
-	struct service service = sources_serve(DELIVERY_NMI, frame, tsc);
+	struct source *source = this_cpu_read(sources_by_delivery[DELIVERY_NMI]);
 
 	this_cpu_inc(statistics[STAT_NMIS]);
-	if (likely(service.overflows == 1 && service.signals == 1 &&
-		   !this_cpu_read(claim_is_unsettled) && !this_cpu_read(handlers_are_timed)))
+	if (unlikely(!source || source->next ||
+		     this_cpu_read(claim_is_unsettled) | this_cpu_read(handlers_are_timed))) {
+		ask_all(frame, tsc);
+		return;
+	}
+
+	struct service service = source->serve(source, frame, tsc);
+
+	if (likely(is_served_one(service)))
 		account_served(tsc);
 	else
 		account(service, frame, tsc);

@@ -28,10 +28,10 @@ extern unsigned cpu_count;
 		value_;                                                                    \
 	})
 
-#define this_cpu_apply(instruction, variable, value)  \
-	asm volatile(instruction " %1, %%gs:%0"       \
-		     : "+m"(variable)                 \
-		     : "r"((typeof(variable))(value)) \
+#define this_cpu_apply(instruction, variable, value)   \
+	asm volatile(instruction "%z0 %1, %%gs:%0"     \
+		     : "+m"(variable)                  \
+		     : "er"((typeof(variable))(value)) \
 		     : "memory")
 
 #define this_cpu_write(variable, value) this_cpu_apply("mov", variable, value)
