@@ -62,7 +62,7 @@ struct vpmu {
 	uint64_t asserted; /* the condition that edge detection watches was true last cycle */
 	uint64_t pebs_armed;
 	uint64_t sign_extended; /* last written through the 32-bit alias, with bit 31 set */
-	uint64_t wrapped;       /* overflowed and not written since */
+	uint64_t sticky_zero;   /* a fault holds them at zero after their overflow */
 
 	struct vpmu_counter counters[VPMU_GENERAL_MAX + VPMU_FIXED_MAX];
 	uint64_t fixed_control, global_control, global_status, debug_control;
@@ -80,6 +80,8 @@ struct vpmu {
 
 	/* Where the events that are derived from instructions and branches stand in their cycles */
 	uint8_t instruction_phase, branch_phase;
+	uint16_t cycles_per_256; /* instructions */
+	bool exiting; /* the next instruction to retire is one that a hypervisor intercepts */
 
 	struct {
 		unsigned id;
@@ -89,7 +91,7 @@ struct vpmu {
 	bool noisy;
 	uint64_t random;
 	uint64_t until_disturbance; /* in instructions */
-	uint64_t interrupts_held;   /* for so many instructions more, by a host's own throttle */
+	uint64_t throttled_for; /* instructions in which a host stops the counters that interrupt */
 
 	/* Totals. Only faults depend on them, so a search may zero them before it compares. */
 	struct vpmu_totals {
@@ -108,6 +110,7 @@ struct vpmu_run {
 	uint64_t instructions;
 	uint64_t branches; /* how many of them were branches */
 	bool user;
+	bool ends_in_branch;
 	uint64_t ip, next_ip; /* of the last of them, and of the one that follows it */
 };
 
@@ -142,6 +145,9 @@ enum vpmu_result vpmu_apic_write(struct vpmu *pmu, unsigned offset, uint32_t val
 
 /* Counts a run of any length. Samples are exact in place if it is no longer than the horizon. */
 void vpmu_retire(struct vpmu *pmu, const struct vpmu_run *run);
-/* At least 1: no instruction before that one overflows, samples or interrupts. Or VPMU_NEVER. */
+/*
+ * At least 1: no instruction before that one overflows, samples or interrupts. VPMU_NEVER means
+ * that nothing depends on instructions at all.
+ */
 uint64_t vpmu_horizon(const struct vpmu *pmu);
 void vpmu_notice(struct vpmu *pmu, enum vpmu_incident incident);

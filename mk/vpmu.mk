@@ -1,0 +1,25 @@
+# The emulated PMU: a QEMU plugin, and the program that lists its profiles and faults.
+
+PRODUCTS += $(BUILD)/vpmu-list
+LINTERS += lint-vpmu
+
+VPMU_MODEL := $(wildcard tools/vpmu/model/*.c)
+VPMU_PLUGIN := $(wildcard tools/vpmu/plugin/*.c)
+VPMU_FLAGS := -std=gnu11 -D_GNU_SOURCE -O2 -g -fPIC -fvisibility=hidden $(WARNINGS)
+vpmu_objects = $(patsubst tools/vpmu/%.c,$(BUILD)/vpmu/%.o,$(1))
+
+$(BUILD)/vpmu/%.o: tools/vpmu/%.c mk/vpmu.mk
+	@mkdir -p $(@D)
+	@$(CC) $(VPMU_FLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/vpmu.so: $(call vpmu_objects,$(VPMU_MODEL) $(VPMU_PLUGIN))
+	@$(CC) $(VPMU_FLAGS) -shared -o $@ $^
+
+$(BUILD)/vpmu-list: $(call vpmu_objects,$(VPMU_MODEL) tools/vpmu/list.c)
+	@$(CC) $(VPMU_FLAGS) -o $@ $^
+
+-include $(wildcard $(BUILD)/vpmu/*.d $(BUILD)/vpmu/*/*.d)
+
+.PHONY: lint-vpmu
+lint-vpmu:
+	@$(call tidy,$(VPMU_MODEL) $(VPMU_PLUGIN) tools/vpmu/list.c,$(VPMU_FLAGS))

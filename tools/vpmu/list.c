@@ -1,0 +1,29 @@
+/* vpmu-list: the emulated PMU's profiles or faults, one a line, with tabs between the columns. */
+#include <stdio.h>
+#include <string.h>
+
+#include "model/faults.h"
+
+/* The model supplies the family and model. QEMU 7.2 lacks x2APIC, and need not say so. */
+static const char *const qemu_cpus[] = {
+	[VPMU_INTEL] = "Nehalem,+x2apic,+rdtscp,+arat,check=off",
+	[VPMU_AMD] = "EPYC,+x2apic,-svm,check=off",
+	[VPMU_HYGON] = "Dhyana,+x2apic,-svm,check=off",
+};
+
+int main(int argc, char **argv)
+{
+	if (argc == 2 && !strcmp(argv[1], "profiles")) {
+		for (const struct vpmu_profile *profile = vpmu_profiles; profile->name; profile++)
+			printf("%s\t%s\t%s\n", profile->name, qemu_cpus[profile->vendor],
+			       profile->description);
+	} else if (argc == 2 && !strcmp(argv[1], "faults")) {
+		for (unsigned i = 0; i < VPMU_FAULT_KINDS; i++)
+			printf("%s\t%s\t%s\t%s\n", vpmu_faults[i].name, vpmu_faults[i].kind,
+			       vpmu_faults[i].profile, vpmu_faults[i].description);
+	} else {
+		fputs("usage: vpmu-list profiles|faults\n", stderr);
+		return 2;
+	}
+	return 0;
+}

@@ -1,0 +1,109 @@
+/* The registers that Intel's and AMD's counters have in common, and which counters run. */
+#include "internal.h"
+
+#define STALE_COUNT BITS(11, 0)
+
+uint64_t vpmu_select_of(const struct vpmu *pmu, unsigned counter)
+{
+	if (counter < VPMU_FIRST_FIXED)
+		return pmu->counters[counter].select;
+	uint64_t control = pmu->fixed_control >> 4 * (counter - VPMU_FIRST_FIXED);
+
+	return SELECT_ENABLE | (control & FIXED_KERNEL ? SELECT_KERNEL : 0) |
+	       (control & FIXED_USER ? SELECT_USER : 0) |
+	       (control & FIXED_INTERRUPT ? SELECT_INTERRUPT : 0) |
+	       (control & FIXED_ADAPTIVE ? SELECT_ADAPTIVE : 0);
+}
+
+static bool is_enabled(const struct vpmu *pmu, unsigned counter)
+{
+	uint64_t select = vpmu_select_of(pmu, counter);
+
+	if (!(select & SELECT_ENABLE) && !COUNTER_HAS_FAULT(pmu, counter, ENABLE_IGNORED))
+		return false;
+	return select & SELECT_RINGS ||
+	       (pmu->running & BIT(counter) && COUNTER_HAS_FAULT(pmu, counter, STOP_IGNORED));
+}
+
+void vpmu_update_running(struct vpmu *pmu)
+{
+	uint64_t allowed = pmu->present, running = 0;
+
+	if (has_global_registers(pmu))
+		allowed &= pmu->global_control | vpmu_faulty_counters(pmu, FAULT_GLOBAL_IGNORED);
+	if (pmu->global_status & STATUS_FROZEN)
+		allowed = 0;
+	for_each_counter(counter, allowed)
+		if (is_enabled(pmu, counter))
+			running |= BIT(counter);
+
+	uint64_t started = running & ~pmu->running, stopped = pmu->running & ~running;
+	for_each_counter(counter, started & vpmu_faulty_counters(pmu, FAULT_COUNT_OFF_BY_ONE))
+		if (counter_at(pmu, counter)->value != width_mask(pmu))
+			counter_at(pmu, counter)->value++;
+	for_each_counter(counter, stopped & vpmu_faulty_counters(pmu, FAULT_STOP_CLEARS))
+		counter_at(pmu, counter)->value = 0;
+	pmu->running = running;
+	pmu->asserted &= running;
+}
+
+void vpmu_write_counter(struct vpmu *pmu, unsigned counter, uint64_t value)
+{
+	struct vpmu_counter *state = counter_at(pmu, counter);
+
+	if (pmu->running & BIT(counter)) {
+		if (COUNTER_HAS_FAULT(pmu, counter, RUNNING_WRITE_LOST))
+			return;
+		if (COUNTER_HAS_FAULT(pmu, counter, RUNNING_WRITE_ADDS))
+			value += state->value & STALE_COUNT;
+	}
+	state->value = value & width_mask(pmu);
+	if (COUNTER_HAS_FAULT(pmu, counter, COUNTER_NARROW))
+		state->value &= width_mask(pmu) >> NARROWED_BY;
+	if (COUNTER_HAS_FAULT(pmu, counter, COUNTERS_ALIASED))
+		counter_at(pmu, neighbour_of(pmu, counter))->value = state->value;
+	pmu->pebs_armed &= ~BIT(counter);
+	pmu->sign_extended &= ~BIT(counter);
+	pmu->sticky_zero &= ~BIT(counter);
+}
+
+void vpmu_write_select(struct vpmu *pmu, unsigned counter, uint64_t value)
+{
+	uint64_t *select = &counter_at(pmu, counter)->select;
+	uint64_t event = SELECT_EVENT | SELECT_UNIT_MASK;
+
+	if (pmu->running & BIT(counter) && value & SELECT_ENABLE &&
+	    COUNTER_HAS_FAULT(pmu, counter, RESELECT_IGNORED))
+		value = (value & ~event) | (*select & event);
+	*select = value;
+}
+
+uint64_t vpmu_read_select(struct vpmu *pmu, unsigned counter)
+{
+	uint64_t select = counter_at(pmu, counter)->select;
+
+	if (COUNTER_HAS_FAULT(pmu, counter, SELECT_MISREAD))
+		return select & ~(SELECT_UNIT_MASK | SELECT_COUNTER_MASK);
+	return select;
+}
+
+uint64_t vpmu_read_status(struct vpmu *pmu)
+{
+	uint64_t status = pmu->global_status;
+
+	pmu->global_status &=
+		~(pmu->present & vpmu_faulty_counters(pmu, FAULT_STATUS_CLEARS_ON_READ));
+	return status;
+}
+
+void vpmu_clear_status(struct vpmu *pmu, uint64_t bits)
+{
+	if (bits & pmu->present & vpmu_faulty_counters(pmu, FAULT_STATUS_CLEARS_ALL))
+		bits |= pmu->present;
+	bits &= ~(pmu->present & vpmu_faulty_counters(pmu, FAULT_STATUS_STUCK));
+	if (HAS_FAULT(pmu, CONDITION_CHANGED))
+		bits &= ~STATUS_CONDITION_CHANGED;
+	if (HAS_FAULT(pmu, FREEZE_STUCK) && pmu->debug_control & DEBUG_FREEZE_ON_PMI)
+		bits &= ~STATUS_FROZEN;
+	pmu->global_status &= ~bits;
+}

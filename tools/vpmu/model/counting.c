@@ -1,0 +1,138 @@
+/* Adds events to the running counters, and handles their overflows. */
+#include "internal.h"
+
+#define STARVED_SHARE 5000
+#define LEAKED_SHARE 1000
+#define LOST_AFTER_OVERFLOW 3
+
+/* One in `share` of so many events, rounded at random so that short runs add up. */
+static uint64_t share_of(struct vpmu *pmu, uint64_t events, unsigned share)
+{
+	return (events + vpmu_random(pmu, share)) / share;
+}
+
+static bool is_taken_by_watchdog(const struct vpmu *pmu, unsigned counter)
+{
+	uint64_t general = pmu->present & GENERAL_COUNTERS;
+
+	return HAS_FAULT(pmu, HOST_WATCHDOG) && (pmu->running & general) == general &&
+	       BIT(counter + 1) - 1 == general;
+}
+
+static uint64_t with_faults(struct vpmu *pmu, unsigned counter, uint64_t events)
+{
+	if (COUNTER_HAS_FAULT(pmu, counter, NO_COUNT) || is_taken_by_watchdog(pmu, counter))
+		return 0;
+	if (pmu->sticky_zero & BIT(counter)) {
+		if (COUNTER_HAS_FAULT(pmu, counter, OVERFLOW_STOPS) || !events)
+			return 0;
+		pmu->sticky_zero &= ~BIT(counter);
+		events -= MIN(events, LOST_AFTER_OVERFLOW);
+	}
+	if (COUNTER_HAS_FAULT(pmu, counter, STARVED))
+		return share_of(pmu, events, STARVED_SHARE);
+	if (COUNTER_HAS_FAULT(pmu, counter, COUNT_LEAKS))
+		return events - share_of(pmu, events, LEAKED_SHARE);
+	return COUNTER_HAS_FAULT(pmu, counter, COUNT_DOUBLED) ? 2 * events : events;
+}
+
+static void set_status(struct vpmu *pmu, unsigned counter, bool interrupts)
+{
+	if (COUNTER_HAS_FAULT(pmu, counter, STATUS_NOT_SET) ||
+	    (!interrupts && COUNTER_HAS_FAULT(pmu, counter, STATUS_NEEDS_INTERRUPT)))
+		return;
+	if (COUNTER_HAS_FAULT(pmu, counter, STATUS_WRONG_BIT))
+		counter = neighbour_of(pmu, counter);
+	if (has_global_registers(pmu))
+		pmu->global_status |= BIT(counter);
+}
+
+/* Returns whether the overflow asks for an interrupt. */
+static bool record_overflow(struct vpmu *pmu, unsigned counter)
+{
+	bool interrupts = vpmu_select_of(pmu, counter) & SELECT_INTERRUPT;
+
+	if (COUNTER_HAS_FAULT(pmu, counter, SECOND_OVERFLOW_LOST) &&
+	    pmu->global_status & pmu->present & ~BIT(counter))
+		return false;
+	set_status(pmu, counter, interrupts);
+	if (vpmu_uses_pebs(pmu, counter)) {
+		pmu->pebs_armed |= BIT(counter);
+		return false;
+	}
+	if (COUNTER_HAS_FAULT(pmu, counter, PMI_LOST) ||
+	    (COUNTER_HAS_FAULT(pmu, counter, PMI_SOMETIMES_LOST) && !vpmu_random(pmu, 100)))
+		return false;
+	return interrupts || COUNTER_HAS_FAULT(pmu, counter, PMI_UNASKED);
+}
+
+void vpmu_overflow(struct vpmu *pmu, unsigned counter)
+{
+	if (record_overflow(pmu, counter))
+		vpmu_request_pmi(pmu);
+}
+
+static uint64_t top_value(const struct vpmu *pmu, unsigned counter)
+{
+	return width_mask(pmu) >>
+	       (COUNTER_HAS_FAULT(pmu, counter, COUNTER_NARROW) ? NARROWED_BY : 0);
+}
+
+/* Returns whether the counter wrapped. */
+static bool add(struct vpmu *pmu, unsigned counter, uint64_t events)
+{
+	uint64_t *value = &counter_at(pmu, counter)->value;
+	uint64_t sum = *value + events, top = top_value(pmu, counter);
+
+	if (sum <= top && COUNTER_HAS_FAULT(pmu, counter, CARRY_LOST))
+		sum = (*value & BITS(63, 32)) | (uint32_t)sum;
+	*value = sum & top;
+	if (sum > top && (COUNTER_HAS_FAULT(pmu, counter, OVERFLOW_STOPS) ||
+			  COUNTER_HAS_FAULT(pmu, counter, OVERFLOW_LOSES_EVENTS)))
+		pmu->sticky_zero |= BIT(counter);
+	return sum > top;
+}
+
+void vpmu_count(struct vpmu *pmu, const struct vpmu_run *run)
+{
+	uint64_t triggered = 0;
+	unsigned requests = 0;
+
+	for_each_counter(counter, pmu->running) {
+		if (pmu->throttled_for && vpmu_select_of(pmu, counter) & SELECT_INTERRUPT)
+			continue;
+		uint64_t events = vpmu_events_in(pmu, counter, run);
+
+		if (pmu->fault_count)
+			events = with_faults(pmu, counter, events);
+		if (events)
+			triggered |= pmu->pebs_armed & BIT(counter);
+		if (add(pmu, counter, events))
+			requests += record_overflow(pmu, counter);
+	}
+	pmu->instruction_phase += run->instructions;
+	pmu->branch_phase += run->branches;
+	if (triggered)
+		vpmu_pebs_assist(pmu, triggered, run);
+	/* Overflows in one cycle share an interrupt. */
+	for (unsigned i = 0; i < (HAS_FAULT(pmu, BACK_TO_BACK) ? requests : !!requests); i++)
+		vpmu_request_pmi(pmu);
+}
+
+uint64_t vpmu_counting_horizon(const struct vpmu *pmu)
+{
+	uint64_t horizon = pmu->running ? VPMU_NEVER - 1 : VPMU_NEVER;
+
+	if (pmu->running & pmu->pebs_armed)
+		return 1;
+	for_each_counter(counter, pmu->running) {
+		uint64_t room = top_value(pmu, counter) - pmu->counters[slot_of(counter)].value;
+		unsigned rate = vpmu_top_rate(pmu, counter);
+
+		if (COUNTER_HAS_FAULT(pmu, counter, COUNT_DOUBLED))
+			room /= 2;
+		if (rate)
+			horizon = MIN(horizon, room * 256 / rate + 1);
+	}
+	return horizon;
+}
