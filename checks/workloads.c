@@ -10,22 +10,20 @@
 #define ROUND_NS MICROSECONDS(300)
 
 /* Each part is the same loop, so its share of the turns is its share of any event. */
-#define WORKLOAD(name, before, after)                               \
+#define WORKLOAD(name)                                              \
 	static __attribute__((noipa)) uint64_t name(uint64_t until) \
 	{                                                           \
 		uint64_t laps = 0;                                  \
                                                                     \
-		before;                                             \
 		for (; rdtsc() < until; laps++)                     \
 			cpu_spin(TURNS_PER_LAP);                    \
-		after;                                              \
 		return laps * TURNS_PER_LAP;                        \
 	}
 
-WORKLOAD(workload_half, , )
-WORKLOAD(workload_interrupts_off, irq_disable(), irq_enable())
-WORKLOAD(workload_quarter, , )
-WORKLOAD(workload_tenth, , )
+WORKLOAD(workload_half)
+WORKLOAD(workload_interrupts_off)
+WORKLOAD(workload_quarter)
+WORKLOAD(workload_tenth)
 
 static const struct {
 	uint64_t (*run)(uint64_t until);
@@ -73,8 +71,12 @@ static void run_round(struct profile *profile, struct sample_reader *reader, uin
 		      uint64_t length)
 {
 	for (unsigned part = 0; part < PART_COUNT; part++) {
+		if (part == PART_INTERRUPTS_OFF)
+			irq_disable();
+
 		uint64_t turns = parts[part].run(start + length * parts[part].ends_at / 100);
 
+		irq_enable();
 		profile->lines[part].turns += turns;
 		profile->turns += turns;
 		gather(profile, reader);
@@ -92,15 +94,17 @@ void profile_take(struct profile *profile, const struct sampling_config *config,
 		line_for(profile, (uintptr_t)parts[part].run);
 	sampling_start(config);
 
-	uint64_t end = deadline_in(ns), nmis = stat_here(STAT_NMIS);
+	uint64_t nmis = stat_here(STAT_NMIS);
 
-	for (uint64_t now; (now = rdtsc()) < end; cpu_relax()) {
-		uint64_t last_tick = MIN(now, sampling_last_tick());
+	/* Rounds are counted, not the clock, so a CPU that loses its core still does its work. */
+	for (uint64_t done = 0, wanted = ns_to_cycles(ns), length; done < wanted; done += length) {
+		uint64_t last_tick = sampling_last_tick(), start = rdtsc();
 
-		if (workload == WORKLOAD_LOCKSTEP)
-			run_round(profile, &reader, now - (now - last_tick) % tick, tick);
-		else
-			run_round(profile, &reader, now, round / 2 + check_random(round));
+		length = workload == WORKLOAD_LOCKSTEP ? tick : round / 2 + check_random(round);
+		if (workload == WORKLOAD_LOCKSTEP && start > last_tick)
+			start -= (start - last_tick) % tick;
+		run_round(profile, &reader, start, length);
+		cpu_relax();
 	}
 	sampling_stop();
 	gather(profile, &reader);

@@ -1,0 +1,37 @@
+"""mode=profile: shares beside the truth, and what each way of sampling misses."""
+
+import pytest
+
+SHARES = {
+    "workload_half": 50,
+    "workload_quarter": 25,
+    "workload_interrupts_off": 15,
+    "workload_tenth": 10,
+}
+
+
+def shares(log):
+    assert log.verdict == "pass", log
+    return {name: log.one("profile", function=name)["share"] for name in SHARES}
+
+
+@pytest.mark.parametrize(
+    "profile, options",
+    [("intel", ""), ("amd", ""), ("ibs", "source=ibs-op"), ("pebs4", "source=pebs delivery=irq")],
+)
+def test_the_profile_matches_the_known_shares(boot, profile, options):
+    log = boot(f"mode=profile duration=40 {options}", profile=profile)
+    assert shares(log) == pytest.approx(SHARES, abs=1.5)
+    assert (log.one("profile-total")["nmis"] == 0) == ("irq" in options)
+
+
+def test_an_ordinary_vector_is_blind_while_interrupts_are_off(boot):
+    assert shares(boot("mode=profile duration=20 delivery=irq"))["workload_interrupts_off"] == 0
+
+
+def test_adaptive_sees_all_of_a_workload_in_step_with_the_tick(boot):
+    options = "mode=profile workload=lockstep period=200"
+    assert shares(boot(f"{options} throttle=window"))["workload_half"] > 90
+    log = boot(f"{options} throttle=adaptive")
+    assert shares(log) == pytest.approx(SHARES, abs=2)
+    assert log.one("profile-total")["samples"] <= 10400

@@ -1,0 +1,139 @@
+"""mode=storm: the main job, on each PMU and each source."""
+
+import re
+
+import pytest
+
+WINDOW_NS = 4_000_000
+CORE_PROFILES = (
+    "intel intel-v1 intel-v2-legacy intel-v3 intel-v4 intel-v5 intel-v6 intel-hybrid "
+    "amd-legacy amd amd-v2 hygon"
+).split()
+
+
+def assert_throttled_at(log, limit, cpu=0):
+    """Every engagement is logged, at the limit, and is followed by its release."""
+    storm = log.one("storm", cpu=cpu)
+    engagements = log.records("throttle", cpu=cpu)
+    releases = log.records("unthrottle", cpu=cpu)
+    windows = storm["ns"] // WINDOW_NS
+    assert len(engagements) == len(releases) == storm["throttles"] >= windows - 1
+    assert {record["limit"] for record in engagements} == {limit}
+    times = [record["t"] for pair in zip(engagements, releases) for record in pair]
+    assert times == sorted(times)
+    assert 0.9 * windows * limit <= storm["pmis"] - storm["probes"] <= (windows + 1) * limit
+    assert storm["stalls"] == storm["unclaimed"] == 0
+    assert not log.records("lost")
+
+
+def test_a_storm_is_held_at_the_rate_and_counts_what_was_delivered(boot):
+    log = boot("mode=storm period=200 duration=100")
+    assert log.verdict == "pass", log
+    assert_throttled_at(log, 400)
+    assert {record["count"] for record in log.records("throttle")} == {400}
+    assert 9000 <= log.one("storm")["pmis"] <= 10400
+    assert log.one("storm")["pmis"] == log.stats["cpus"][0]["pmis_delivered"]
+
+
+@pytest.mark.parametrize("profile", CORE_PROFILES)
+@pytest.mark.parametrize("counters", [1, 2])
+def test_every_core_pmu_storms(boot, profile, counters):
+    log = boot(f"mode=storm duration=20 counters={counters}", profile=profile)
+    assert log.verdict == "pass", log
+    assert_throttled_at(log, 400)
+
+
+@pytest.mark.parametrize(
+    "profile, options",
+    [
+        ("intel", "counter=fixed"),
+        ("intel", "event=branches period=100"),
+        ("intel", "delivery=irq"),
+        ("intel", "source=pmu,timer"),
+        ("amd-v2", "delivery=irq"),
+        ("ibs", "source=ibs-op"),
+        ("ibs", "source=ibs-op event=instructions delivery=irq"),
+        ("ibs", "source=ibs-fetch period=64"),
+        ("ibs-17h", "source=ibs-fetch period=64"),
+        ("ibs-19h", "source=pmu,ibs-op,ibs-fetch,timer"),
+        *((f"pebs{format}", "source=pebs") for format in range(1, 6)),
+        ("pebs4", "source=pmu,pebs batch=8"),
+    ],
+)
+def test_every_source_goes_through_the_one_throttle(boot, profile, options):
+    log = boot(f"mode=storm duration=20 {options}", profile=profile)
+    assert log.verdict == "pass", log
+    assert_throttled_at(log, 400)
+
+
+@pytest.mark.parametrize("profile", ["intel", "intel-v3", "intel-v5", "amd", "amd-v2"])
+@pytest.mark.parametrize("period", [2, 7, 11, 40])
+def test_a_period_shorter_than_the_handler_loses_no_interrupt(boot, profile, period):
+    log = boot(f"mode=storm duration=12 period={period}", profile=profile)
+    assert log.verdict == "pass", log
+    assert_throttled_at(log, 400)
+
+
+def test_each_cpu_is_throttled_on_its_own_and_a_quiet_one_never(boot):
+    log = boot("mode=storm period=200 duration=40 quiet=2", cpus=4)
+    assert log.verdict == "pass", log
+    for cpu in (0, 1, 3):
+        assert_throttled_at(log, 400, cpu)
+    assert log.one("storm", cpu=2)["pmis"] == 0 < log.one("storm", cpu=2)["work"]
+    assert not log.records("throttle", cpu=2)
+
+
+def test_a_thread_for_each_cpu_keeps_exact_totals(boot):
+    log = boot("mode=storm period=200 duration=200 rate=1000", cpus=2, icount=False)
+    assert log.verdict == "pass", log
+    for cpu in (0, 1):
+        storm = log.one("storm", cpu=cpu)
+        assert storm["pmis"] == log.stats["cpus"][cpu]["pmis_delivered"]
+        assert storm["throttles"] == len(log.records("throttle", cpu=cpu))
+
+
+def test_a_rate_that_hz_does_not_divide_is_not_truncated(boot):
+    log = boot("mode=storm period=200 duration=100 rate=1000 hz=300")
+    assert 100 <= log.one("storm")["pmis"] <= 104
+
+
+def test_a_slow_machine_names_a_rate_that_would_throttle(boot):
+    log = boot("mode=storm duration=20", profile="intel-slow")
+    assert log.verdict == "pass" and not log.records("throttle"), log
+    rate = int(re.search(r"rate=(\d+)", log.one("note", name="never-throttled")["message"])[1])
+    log = boot(f"mode=storm duration=20 rate={rate}", profile="intel-slow")
+    assert len(log.records("throttle")) >= 4
+    assert not log.records("note", name="never-throttled")
+
+
+def test_the_budget_policy_leaves_the_workload_its_share(boot):
+    quiet = boot("mode=storm duration=40 quiet=0", profile="intel-slow").one("storm")["work"]
+    log = boot("mode=storm duration=40 throttle=budget budget=20", profile="intel-slow")
+    assert log.verdict == "pass", log
+    assert 0.75 <= log.one("storm")["work"] / quiet <= 0.85
+
+
+def test_raw_ibs_registers_are_logged_on_request(boot):
+    log = boot("mode=storm duration=8 source=ibs-op,ibs-fetch raw=on", profile="ibs")
+    assert log.one("sample", source="ibs-op")["msr_c0011033"] & 1 << 18
+    fetch = log.one("sample", source="ibs-fetch")
+    assert fetch["msr_c0011031"] == fetch["rip"]
+
+
+@pytest.mark.parametrize("board", ["pc", "pc,hpet=off"])
+def test_without_a_pmu_the_timer_storms_and_the_verdict_is_untested(boot, board):
+    log = boot("mode=storm duration=20", target="plain", board=board, cpus=2)
+    assert log.verdict == "untested", log
+    assert log.one("note", name="no-pmu") and log.one("storm", cpu=0)["source"] == "timer"
+    assert_throttled_at(log, 400)
+    assert log.one("storm", cpu=1)["pmis"] == 0
+
+
+def test_a_source_that_the_machine_lacks_is_untested_or_fails_if_required(boot):
+    assert boot("mode=storm source=ibs-op").reasons == {"storm": "untested: no IBS"}
+    log = boot("mode=storm duration=4 require=ibs")
+    assert log.verdict == "fail" and log.one("failure")["what"] == "ibs"
+
+
+def test_a_storm_too_short_for_its_period_is_untested(boot):
+    assert boot("mode=storm duration=4 period=1000000000").verdict == "untested"
