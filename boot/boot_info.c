@@ -11,15 +11,6 @@ void boot_info_damaged(struct boot_info *info, const char *damage)
 		info->damage = damage;
 }
 
-void boot_info_set_command_line(struct boot_info *info, struct bytes text)
-{
-	size_t length = 0, room = MIN(text.length, sizeof(info->command_line) - 1);
-
-	for (; length < room && text.start[length]; length++)
-		info->command_line[length] = (char)text.start[length];
-	info->command_line[length] = 0;
-}
-
 void boot_info_set_rsdp(struct boot_info *info, struct bytes rsdp)
 {
 	if (rsdp.length)

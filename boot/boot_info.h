@@ -28,7 +28,6 @@ void pvh_parse(struct boot_info *info, uint64_t address);
 
 /* For those two. */
 void boot_info_damaged(struct boot_info *info, const char *damage);
-void boot_info_set_command_line(struct boot_info *info, struct bytes text);
 void boot_info_set_rsdp(struct boot_info *info, struct bytes rsdp);
 void boot_info_add_range(struct boot_info *info, uint64_t start, uint64_t size, bool is_ram);
 /* Entries that begin as those of the BIOS's E820 call do. */

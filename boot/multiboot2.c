@@ -84,7 +84,7 @@ void multiboot2_parse(struct boot_info *info, uint64_t address)
 	info->display.kind = is_uefi ? DISPLAY_NONE : DISPLAY_TEXT;
 	if (tags[TAG_FRAMEBUFFER].length)
 		take_framebuffer(info, tags[TAG_FRAMEBUFFER]);
-	boot_info_set_command_line(info, tags[TAG_COMMAND_LINE]);
+	bytes_copy_string(info->command_line, sizeof(info->command_line), tags[TAG_COMMAND_LINE]);
 	boot_info_set_rsdp(info, tags[tags[TAG_NEW_RSDP].length ? TAG_NEW_RSDP : TAG_OLD_RSDP]);
 	take_memory(info, tags[TAG_MEMORY_MAP], tags[TAG_MEMORY_SIZES]);
 }

@@ -10,12 +10,33 @@
 #define START_SIZE 56
 #define MAP_ENTRY_SIZE 24
 #define MAP_ENTRIES_MAX 4096
+#define COMMAND_LINE_MAX 4096
 
 static struct bytes follow(struct bytes start, size_t pointer, size_t length)
 {
 	uint64_t address = bytes_number(start, pointer, 8);
 
 	return address ? firmware_bytes(address, length) : (struct bytes){0};
+}
+
+/* Firecracker and QEMU's microvm add words that are meant for Linux, and nobody can stop them. */
+static void take_command_line(struct boot_info *info, struct bytes given)
+{
+	char text[COMMAND_LINE_MAX];
+	size_t length = 0;
+
+	bytes_copy_string(text, sizeof(text), given);
+	for (struct span rest = span_of(text); rest.start;) {
+		struct span word = span_split(&rest, ' ');
+
+		if (!word.length || span_equals(word, "pci=off") ||
+		    bytes_start_with((struct bytes){(const uint8_t *)word.start, word.length},
+				     "virtio_mmio.device="))
+			continue;
+		length += text_format(info->command_line + length,
+				      sizeof(info->command_line) - length, "%s%.*s",
+				      length ? " " : "", (int)word.length, word.start);
+	}
 }
 
 void pvh_parse(struct boot_info *info, uint64_t address)
@@ -30,8 +51,7 @@ void pvh_parse(struct boot_info *info, uint64_t address)
 		boot_info_damaged(info, "the loader speaks neither Multiboot2 nor PVH");
 		return;
 	}
-	boot_info_set_command_line(info,
-				   follow(start, START_COMMAND_LINE, sizeof(info->command_line)));
+	take_command_line(info, follow(start, START_COMMAND_LINE, COMMAND_LINE_MAX));
 	boot_info_set_rsdp(info, follow(start, START_RSDP, ACPI_RSDP_SIZE));
 	if (bytes_number(start, START_VERSION, 4) >= 1)
 		boot_info_add_map(info, follow(start, START_MAP, entries * MAP_ENTRY_SIZE),

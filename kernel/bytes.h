@@ -32,5 +32,15 @@ static inline bool bytes_start_with(struct bytes bytes, const char *text)
 	return bytes.length >= strlen(text) && !memcmp(bytes.start, text, strlen(text));
 }
 
+/* Up to the first NUL, and cut to fit. */
+static inline void bytes_copy_string(char *buffer, size_t size, struct bytes bytes)
+{
+	size_t length = 0;
+
+	for (; length < MIN(bytes.length, size - 1) && bytes.start[length]; length++)
+		buffer[length] = (char)bytes.start[length];
+	buffer[length] = 0;
+}
+
 /* Hook: physical memory. Empty if the CPU cannot address it. */
 struct bytes firmware_bytes(uint64_t address, size_t length);

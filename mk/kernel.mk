@@ -48,8 +48,18 @@ $(BUILD)/pmicheck.elf: $(KERNEL_OBJECTS) $$(KERNEL_EXTRA_OBJECTS) $(KERNEL_LINK_
 		$(sort $(dir $(KERNEL_SOURCES)))
 	$(link_kernel)
 
+# For system tests: the same start-up and drivers, under tests/probe in place of the checks.
+PROBE_SOURCES := $(sort $(wildcard tests/probe/*.c))
+PROBE_OBJECTS := $(PROBE_SOURCES:%=$(BUILD)/kernel/%.o) $(filter-out $(addprefix \
+	$(BUILD)/kernel/,checks/% drivers/pmu/% kernel/dispatch.%),$(KERNEL_OBJECTS))
+
+$(BUILD)/probe.elf: $(PROBE_OBJECTS) $$(KERNEL_EXTRA_OBJECTS) $(KERNEL_LINK_INPUTS)
+	$(link_kernel)
+
+test-system: $(BUILD)/probe.elf
+
 .PHONY: lint-kernel
 lint-kernel:
-	@$(call tidy,$(filter %.c,$(KERNEL_SOURCES)),$(KERNEL_LANGUAGE))
+	@$(call tidy,$(filter %.c,$(KERNEL_SOURCES)) $(PROBE_SOURCES),$(KERNEL_LANGUAGE))
 
--include $(KERNEL_OBJECTS:.o=.d)
+-include $(patsubst %.o,%.d,$(sort $(KERNEL_OBJECTS) $(PROBE_OBJECTS)))

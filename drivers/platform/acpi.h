@@ -7,6 +7,7 @@
 #define ACPI_RSDP_SIZE 36
 #define ACPI_HEADER_SIZE 36
 #define ISA_IRQ_COUNT 16
+#define PC_TIMER_GSI 2
 
 struct acpi_register {
 	uint64_t address; /* 0 if there is none. */

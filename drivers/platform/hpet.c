@@ -21,7 +21,6 @@
 #define TIMER_INTERRUPT BIT(2)
 #define TIMER_32_BITS BIT(8)
 #define TIMER_ROUTE(gsi) ((gsi) << 9)
-#define LEGACY_GSI 2
 
 #define FEMTOSECONDS_PER_NS 1000000
 #define PERIOD_MIN 100000
@@ -62,7 +61,7 @@ bool hpet_connect_legacy(struct interrupt_line *line)
 {
 	if (!base || !(mmio_read32(base + HPET_CAPABILITIES) & CAN_REPLACE_LEGACY))
 		return false;
-	*line = (struct interrupt_line){LEGACY_GSI};
+	*line = (struct interrupt_line){PC_TIMER_GSI};
 	connect(CONFIGURATION_LEGACY, 0);
 	return true;
 }

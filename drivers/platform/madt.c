@@ -11,7 +11,6 @@
 #define IS_ACTIVE_LOW(flags) (FIELD(flags, 1, 0) == 3)
 #define LINT_COUNT 2
 #define PC_IOAPIC 0xfec00000
-#define PC_TIMER_GSI 2
 
 enum entry_type {
 	ENTRY_XAPIC = 0,

@@ -10,9 +10,16 @@
 #include "kernel/log.h"
 
 #define TRIAL_SHOTS 2
+#define TRIAL_TURNS 2000
 #define TRIAL_NS MICROSECONDS(20)
 /* A hypervisor's timers wait for one of its threads, which may be waiting for a core. */
 #define TRIAL_TIMEOUT SECONDS(2)
+
+enum guess {
+	GUESS_STATED,
+	GUESS_OTHER,
+	GUESS_COUNT
+};
 
 struct timer {
 	const char *name;
@@ -39,56 +46,81 @@ static const struct timer timers[] = {
 	{"pit", pit_connect, NULL, pit_arm, pit_fired},
 };
 
-static void count_hit(const struct interrupt_frame *frame)
+static void note_hit(unsigned guess)
+{
+	if (timer->fired())
+		shared_write(trial_hits, trial_hits | BIT(guess));
+}
+
+static void hit_on_stated(const struct interrupt_frame *frame)
 {
 	(void)frame;
-	if (timer->fired())
-		shared_fetch_add(trial_hits, 1);
+	note_hit(GUESS_STATED);
+}
+
+static void hit_on_other(const struct interrupt_frame *frame)
+{
+	(void)frame;
+	note_hit(GUESS_OTHER);
 }
 
 /* More than one shot, because a line that never falls again gives only the first edge. */
-static bool shots_arrive(void)
+static unsigned guesses_that_hit(void)
 {
 	for (unsigned shot = 0; shot < TRIAL_SHOTS; shot++) {
 		irq_disable();
 		timer->arm(TRIAL_NS);
 		shared_write(trial_hits, 0);
 		irq_enable();
-		if (!WAIT_UNTIL(shared_read(trial_hits), TRIAL_TIMEOUT))
-			return false;
+		if (!WAIT_UNTIL((cpu_spin(TRIAL_TURNS), shared_read(trial_hits)), TRIAL_TIMEOUT))
+			break;
 	}
-	return true;
+	return trial_hits;
 }
 
-static bool passes_trial(uint8_t vector)
+/* Firmware often has the timer's line wrong, so the other usual one listens too. */
+static bool passes_trial(const int vectors[GUESS_COUNT])
 {
-	if (!timer->connect(&line))
+	struct interrupt_line lines[GUESS_COUNT];
+
+	if (!timer->connect(&lines[GUESS_STATED]))
 		return false;
+	line = lines[GUESS_STATED];
+	lines[GUESS_OTHER] = (struct interrupt_line){line.gsi == PC_TIMER_GSI ? 0 : PC_TIMER_GSI};
 
-	bool is_routed = ioapic_route(line, vector), works = is_routed && shots_arrive();
+	bool is_routed = false;
 
-	if (is_routed && !works)
+	for (unsigned guess = 0; guess < GUESS_COUNT; guess++)
+		is_routed |= ioapic_route(lines[guess], vectors[guess]);
+
+	unsigned hits = is_routed ? guesses_that_hit() : 0;
+
+	if (is_routed && !hits)
 		log_warning("timer-silent", "no interrupt from the %s on line %u", timer->name,
 			    line.gsi);
-	ioapic_mask(line);
-	if (!works && timer->disconnect)
+	for (unsigned guess = 0; guess < GUESS_COUNT; guess++)
+		ioapic_mask(lines[guess]);
+	if (hits == BIT(GUESS_OTHER))
+		line = lines[GUESS_OTHER];
+	if (!hits && timer->disconnect)
 		timer->disconnect();
-	return works;
+	return hits;
 }
 
 void nmi_timer_find(const struct acpi *acpi)
 {
-	int vector = vector_allocate(count_hit);
+	int vectors[GUESS_COUNT] = {vector_allocate(hit_on_stated), vector_allocate(hit_on_other)};
 
 	hpet_open(acpi->hpet);
 	has_pit = pit_open();
 	pit_line = acpi->madt.isa_lines[0];
 	for (size_t i = 0; i < ARRAY_SIZE(timers) && !timer; i++) {
 		timer = &timers[i];
-		if (!passes_trial(vector))
+		if (!passes_trial(vectors))
 			timer = NULL;
 	}
-	vector_free(vector);
+	for (unsigned guess = 0; guess < GUESS_COUNT; guess++)
+		vector_free(vectors[guess]);
 	log_record("timer", "device=%s line=%u", nmi_timer_name(), timer ? line.gsi : 0);
 }
 

@@ -1,0 +1,51 @@
+#include "checks/run.h"
+#include "drivers/apic/tick.h"
+#include "tests/probe/probe.h"
+
+extern const struct probe checks_start[], checks_end[];
+
+void (*probe_on_nmi)(const struct interrupt_frame *frame);
+unsigned probe_nmis, probe_nested, probe_ticks;
+
+void nmi_handle(const struct interrupt_frame *frame)
+{
+	if (probe_on_nmi)
+		probe_on_nmi(frame);
+	shared_fetch_add(probe_nmis, 1);
+}
+
+void nmi_nested(void)
+{
+	shared_fetch_add(probe_nested, 1);
+	lapic_send_nmi(this_cpu_index());
+}
+
+void tick_handle(const struct interrupt_frame *frame)
+{
+	(void)frame;
+	shared_fetch_add(probe_ticks, 1);
+}
+
+enum verdict run_refuse(const char *option, const char *message)
+{
+	log_record("error", "option=%s message=%s", QUOTED(option), QUOTED(message));
+	log_line("1..0");
+	log_sealed_record("end", "verdict=usage pass=0 fail=0 skip=0 untested=0");
+	return VERDICT_USAGE;
+}
+
+enum verdict run_mode(const struct options *options)
+{
+	log_line("1..1");
+	for (const struct probe *probe = checks_start; probe != checks_end; probe++) {
+		if (!glob_matches(options->checks, probe->name))
+			continue;
+		probe_on_nmi = NULL;
+		probe_nmis = probe_nested = probe_ticks = 0;
+		probe->run();
+		console_flush();
+	}
+	log_line("ok 1 probe");
+	log_sealed_record("end", "verdict=pass pass=1 fail=0 skip=0 untested=0");
+	return VERDICT_PASS;
+}
