@@ -98,11 +98,10 @@ void panic_finish(void)
 
 static void start_machine(void)
 {
-	const char *lapic_obstacle = lapic_setup_machine(&acpi);
-
-	if (lapic_obstacle)
-		panic("%s", lapic_obstacle);
+	/* First, so that the 8259 can still withdraw an interrupt that is pending through LINT0. */
 	ioapic_setup(&acpi);
+	if (!lapic_setup_machine(&acpi))
+		panic("the CPU has no local APIC: enable it in the firmware or the hypervisor");
 	calibrate_clocks(&acpi, entry.tsc);
 	irq_enable();
 	nmi_timer_find(&acpi);

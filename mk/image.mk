@@ -2,23 +2,53 @@
 
 PRODUCTS += $(BUILD)/pmicheck.iso
 PACKAGES += grub-common grub-pc-bin grub-efi-amd64-bin xorriso mtools
+TEST_PACKAGES += ipxe-qemu
 
-GRUB_MODULES := normal multiboot2 smbios regexp test serial terminal all_video echo
-GRUB_FLAGS := --install-modules='$(GRUB_MODULES)' --fonts= --locales= --themes=
+GRUB_MODULES := normal multiboot2 smbios regexp test serial terminal
+BOOT_FILES := $(BUILD)/pmicheck.elf boot/grub.cfg mk/image.mk
+# Any fixed date makes the image the same in every build.
+FIXED_DATE := 946684800
+UNDATED := TZ=UTC SOURCE_DATE_EPOCH=$(FIXED_DATE)
 
-$(BUILD)/pmicheck.iso: $(BUILD)/pmicheck.elf boot/grub.cfg mk/image.mk
-	@echo ISO $@
-	@rm -rf $(BUILD)/iso
-	@$(call boot_tree,$(BUILD)/iso)
-	@grub-mkrescue $(GRUB_FLAGS) -o $@ $(BUILD)/iso -quiet -volid PMICHECK
-
-boot_tree = mkdir -p $(1)/boot/grub && cp boot/grub.cfg $(1)/boot/grub && \
+boot_tree = rm -rf $(1) && mkdir -p $(1)/boot/grub && cp boot/grub.cfg $(1)/boot/grub && \
 	strip -g $(BUILD)/pmicheck.elf -o $(1)/boot/pmicheck.elf
+
+# These are the steps of grub-mkrescue, which itself stamps its output with the time.
+$(BUILD)/pmicheck.iso: TREE := $(BUILD)/iso
+$(BUILD)/pmicheck.iso: $(BOOT_FILES) $(BUILD)/grub/bios.img $(BUILD)/grub/efi.img
+	@echo ISO $@
+	@$(call boot_tree,$(TREE))
+	@cp $(filter %.img,$^) $(TREE)/boot/grub
+	@$(UNDATED) xorriso -report_about SORRY -as mkisofs -o $@ -r -volid PMICHECK $(TREE) \
+		-b boot/grub/bios.img -no-emul-boot -boot-load-size 4 -boot-info-table \
+		--grub2-boot-info --grub2-mbr /usr/lib/grub/i386-pc/boot_hybrid.img \
+		--efi-boot boot/grub/efi.img -efi-boot-part --efi-boot-image \
+		--protective-msdos-label --set_all_file_dates =$(FIXED_DATE) \
+		2>$(TREE).log || { cat $(TREE).log; false; }
+
+$(BUILD)/grub/bios.img: mk/image.mk
+	@mkdir -p $(@D)
+	@grub-mkimage -O i386-pc-eltorito -C none -p /boot/grub -o $@ biosdisk iso9660 $(GRUB_MODULES)
+
+# On a USB disk the firmware starts GRUB from a partition, while the files are on the whole disk.
+$(BUILD)/grub/efi.img: mk/image.mk
+	@mkdir -p $(@D)
+	@rm -f $@
+	@echo 'search.file /boot/pmicheck.elf root; set prefix=($$root)/boot/grub' | tr ';' '\n' >$@.cfg
+	@grub-mkimage -O x86_64-efi -p /boot/grub -c $@.cfg -o $@.efi iso9660 search_fs_file efi_gop \
+		$(GRUB_MODULES)
+	@$(UNDATED) mformat -C -f 1440 -N 0 -i $@ ::
+	@$(UNDATED) mmd -i $@ ::EFI ::EFI/BOOT
+	@$(UNDATED) mcopy -i $@ $@.efi ::EFI/BOOT/BOOTX64.EFI
 
 .PHONY: netboot
 netboot: $(BUILD)/netboot/boot/pmicheck.elf
+test-system: netboot
 
-$(BUILD)/netboot/boot/pmicheck.elf: $(BUILD)/pmicheck.elf boot/grub.cfg mk/image.mk
-	@rm -rf $(BUILD)/netboot
-	@grub-mknetdir $(GRUB_FLAGS) --net-directory=$(BUILD)/netboot
-	@$(call boot_tree,$(BUILD)/netboot)
+$(BUILD)/netboot/boot/pmicheck.elf: TREE := $(BUILD)/netboot
+$(BUILD)/netboot/boot/pmicheck.elf: $(BOOT_FILES)
+	@echo PXE $(TREE)
+	@$(call boot_tree,$(TREE))
+	@grub-mkimage -O i386-pc-pxe -p '(pxe)/boot/grub' -o $(TREE)/pmicheck.pxe pxe tftp $(GRUB_MODULES)
+	@grub-mkimage -O x86_64-efi -p /boot/grub -o $(TREE)/pmicheck.efi efinet tftp efi_gop \
+		$(GRUB_MODULES)

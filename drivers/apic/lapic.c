@@ -153,15 +153,15 @@ static void connect_nmi_pins(const struct madt *madt)
 			    LVT_NMI | (wiring.low_pins & BIT(pin) ? LVT_ACTIVE_LOW : 0));
 }
 
-const char *lapic_setup_machine(const struct acpi *acpi)
+bool lapic_setup_machine(const struct acpi *acpi)
 {
 	if (!(cpuid(1, 0).edx & CPUID_1_EDX_APIC))
-		return "the CPU has no local APIC: enable it in the firmware or the hypervisor";
+		return false;
 	base_register = rdmsr(MSR_APIC_BASE);
 	if (!wants_x2apic(&acpi->madt))
 		lapic_base =
 			(uintptr_t)paging_map(base_register & BASE_ADDRESS, PAGE_SIZE, MAP_DEVICE);
 	lapic_setup_cpu();
 	connect_nmi_pins(&acpi->madt);
-	return NULL;
+	return true;
 }

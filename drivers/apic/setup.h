@@ -13,8 +13,8 @@
 
 #define XAPIC_ID_MAX 254
 
-/* Chooses the mode, and sets up the boot CPU's APIC. Returns what prevents that, or NULL. */
-const char *lapic_setup_machine(const struct acpi *acpi);
+/* Chooses the mode, and sets up the boot CPU's APIC. False if there is none. */
+bool lapic_setup_machine(const struct acpi *acpi);
 /* Enables the calling CPU's APIC in that mode, with every local interrupt masked. */
 void lapic_setup_cpu(void);
 
