@@ -1,6 +1,6 @@
 # The emulated PMU: a QEMU plugin, and the program that lists its profiles and faults.
 
-PRODUCTS += $(BUILD)/vpmu-list
+PRODUCTS += $(BUILD)/vpmu.so $(BUILD)/vpmu-list
 LINTERS += lint-vpmu
 
 VPMU_MODEL := $(wildcard tools/vpmu/model/*.c)

@@ -1,0 +1,129 @@
+/* Sends each access to the local APIC to the model, to a fault, or on to QEMU. */
+#include "apic.h"
+#include "blocks.h"
+
+#define BASE_X2APIC (1 << 10)
+#define REGISTER_STRIDE 0x10
+#define MSI_DESTINATION_SHIFT 12
+#define LVT_BITS 0x117ff /* mask, delivery status, mode and vector */
+
+bool apic_is_extended(const struct vcpu *vcpu)
+{
+	return qemu.x2apic_read && qemu.apic_base(vcpu->apic) & BASE_X2APIC;
+}
+
+uint32_t apic_read_beneath(const struct vcpu *vcpu, unsigned offset)
+{
+	uint64_t value = 0;
+
+	if (!apic_is_extended(vcpu))
+		return qemu_apic_read(offset, 4);
+	qemu.x2apic_read((int)offset / REGISTER_STRIDE, &value);
+	return value;
+}
+
+bool apic_write_beneath(const struct vcpu *vcpu, unsigned offset, uint64_t value)
+{
+	if (apic_is_extended(vcpu))
+		return qemu.x2apic_write((int)offset / REGISTER_STRIDE, value) >= 0;
+	qemu_apic_write(offset, value, 4);
+	return true;
+}
+
+/* As a message-signalled interrupt, which leaves the guest's command register alone. */
+void apic_send(const struct vcpu *target, uint8_t vector)
+{
+	qemu_apic_write((uint64_t)target->apic_id << MSI_DESTINATION_SHIFT, vector, 4);
+}
+
+static bool read_model(struct vcpu *vcpu, unsigned offset, uint64_t *value)
+{
+	uint32_t word;
+
+	if (vpmu_apic_read(&vcpu->pmu, offset, &word) != VPMU_OK)
+		return false;
+	vcpu->accesses++;
+	*value = word;
+	return true;
+}
+
+static bool write_register(struct vcpu *vcpu, unsigned offset, uint64_t value)
+{
+	if (vpmu_apic_write(&vcpu->pmu, offset, value) == VPMU_OK) {
+		vcpu->accesses++;
+		if (vcpu_needs_service(vcpu))
+			vcpu_serve(vcpu);
+		return true;
+	}
+	switch (offset) {
+	case APIC_TIMER_ENTRY:
+	case APIC_TIMER_COUNT:
+	case APIC_TIMER_DIVIDE:
+		return timer_write(vcpu, offset, value);
+	case APIC_COMMAND:
+		return nmi_write_command(vcpu, value);
+	case APIC_SELF_IPI:
+		return FAULTY(vcpu, IPI_LOST) || apic_write_beneath(vcpu, offset, value);
+	case APIC_EOI:
+		apic_write_beneath(vcpu, offset, value);
+		timer_after_eoi(vcpu);
+		return !value;
+	default:
+		return apic_write_beneath(vcpu, offset, value);
+	}
+}
+
+bool apic_access_msr(struct vcpu *vcpu, unsigned index, uint64_t *value, bool write)
+{
+	unsigned offset = index * REGISTER_STRIDE;
+	uint32_t entry;
+
+	if (!apic_is_extended(vcpu))
+		return false;
+	if (write) {
+		bool is_model = vpmu_apic_read(&vcpu->pmu, offset, &entry) == VPMU_OK;
+
+		return !(is_model && *value & ~(uint64_t)LVT_BITS) &&
+		       write_register(vcpu, offset, *value);
+	}
+	if (read_model(vcpu, offset, value))
+		return true;
+	if (qemu.x2apic_read((int)index, value) < 0)
+		return false;
+	if (offset != APIC_COMMAND)
+		*value = timer_read(vcpu, offset, *value);
+	return true;
+}
+
+/* Devices' interrupts for the first CPU, and the monitor, come through this page too. */
+static bool is_register_access(uint64_t offset, unsigned size)
+{
+	return offset >= REGISTER_STRIDE && size == 4 && current_cpu &&
+	       !apic_is_extended(this_vcpu());
+}
+
+static uint64_t read_page(void *unused, uint64_t offset, unsigned size)
+{
+	uint64_t value;
+
+	(void)unused;
+	if (!is_register_access(offset, size))
+		return qemu_apic_read(offset, size);
+	if (read_model(this_vcpu(), offset, &value))
+		return value;
+	return timer_read(this_vcpu(), offset, qemu_apic_read(offset, size));
+}
+
+static void write_page(void *unused, uint64_t offset, uint64_t value, unsigned size)
+{
+	(void)unused;
+	if (is_register_access(offset, size))
+		write_register(this_vcpu(), offset, value);
+	else
+		qemu_apic_write(offset, value, size);
+}
+
+void apic_attach(void)
+{
+	qemu_cover_apic(&(struct qemu_device){read_page, write_page});
+}

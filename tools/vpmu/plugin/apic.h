@@ -1,0 +1,42 @@
+/* The plugin's layer over QEMU's local APIC. All of it needs the big lock. */
+#pragma once
+
+#include "vcpu.h"
+
+#define APIC_EOI 0xb0
+#define APIC_COMMAND 0x300
+#define APIC_COMMAND_HIGH 0x310
+#define APIC_TIMER_ENTRY 0x320
+#define APIC_TIMER_COUNT 0x380
+#define APIC_TIMER_DIVIDE 0x3e0
+#define APIC_SELF_IPI 0x3f0
+
+/* apic.c */
+void apic_attach(void);
+/* False means #GP. */
+bool apic_access_msr(struct vcpu *vcpu, unsigned index, uint64_t *value, bool write);
+/* QEMU's own APIC, of the running CPU, in whichever mode it is */
+bool apic_is_extended(const struct vcpu *vcpu);
+uint32_t apic_read_beneath(const struct vcpu *vcpu, unsigned offset);
+bool apic_write_beneath(const struct vcpu *vcpu, unsigned offset, uint64_t value);
+void apic_send(const struct vcpu *target, uint8_t vector);
+
+/* timer.c: the TSC-deadline mode, which QEMU lacks, and the timer's faults */
+bool timer_has_deadline(const struct vcpu *vcpu);
+uint64_t timer_read_tsc(const struct vcpu *vcpu);
+void timer_access_deadline(struct vcpu *vcpu, uint64_t *value, bool write);
+bool timer_write(struct vcpu *vcpu, unsigned offset, uint32_t value);
+/* What a read must return, given what QEMU's timer holds. */
+uint32_t timer_read(const struct vcpu *vcpu, unsigned offset, uint32_t value);
+void timer_after_stall(struct vcpu *vcpu, uint64_t nanoseconds);
+void timer_after_eoi(struct vcpu *vcpu);
+/* Whether a fault has taken away the interrupt that the CPU was about to take. */
+bool timer_loses(struct vcpu *vcpu, unsigned vector);
+void timer_reset(struct vcpu *vcpu);
+
+/* nmi.c: faults of NMIs and of interrupts between CPUs */
+int nmi_filter_requests(struct vcpu *vcpu, int requests);
+void nmi_note_entry(struct vcpu *vcpu, unsigned vector);
+void nmi_note_return(struct vcpu *vcpu, uint64_t return_ip); /* needs no lock */
+void nmi_spuriously(struct vcpu *vcpu);
+bool nmi_write_command(struct vcpu *vcpu, uint64_t command);

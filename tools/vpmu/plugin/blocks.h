@@ -1,0 +1,35 @@
+/*
+ * Counts instructions and branches by translation block. A block is counted once the CPU is known
+ * to have left it, because a fault or a restart can cut it short. The model hears of the totals
+ * only at its horizon, at a change of ring, and before an instruction that could observe them.
+ */
+#pragma once
+
+#include "vcpu.h"
+
+struct block {
+	uint64_t start;
+	/* Going on inside this range may mean that the block was cut short there. */
+	uint64_t doubtful_start;
+	uint16_t doubtful_size;
+	uint16_t count;
+	bool ends_in_branch;
+	bool user;
+	uint8_t last_kind;
+	struct block *older;
+	uint16_t offsets[]; /* of each instruction */
+};
+
+extern const struct block no_block;
+
+plugin_callback on_block, on_last_instruction;
+
+/* Counts the current block, given that the CPU goes on at its present instruction. */
+void finish_block(struct vcpu *vcpu);
+/* The same where that instruction has faulted, or is about to be emulated. */
+void abandon_block(struct vcpu *vcpu);
+/* Tells the model of all finished blocks. */
+void report_blocks(struct vcpu *vcpu);
+/* To be called after anything that changes the model. */
+void look_ahead(struct vcpu *vcpu);
+void notice(struct vcpu *vcpu, enum vpmu_incident incident);

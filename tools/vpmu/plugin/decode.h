@@ -1,0 +1,30 @@
+/* Tells the few kinds of x86 instruction that matter here from all others. */
+#pragma once
+
+#include <stdint.h>
+
+enum instruction_kind {
+	PLAIN,
+	REPEATED, /* a string instruction, which QEMU restarts for each round */
+	HALT,
+	/* Branches */
+	DIRECT_BRANCH,
+	INDIRECT_BRANCH,
+	RETURN, /* and SYSCALL and its kin: none of them lands in its own block */
+	SOFTWARE_INTERRUPT,
+	IRET,
+	/* Intercepted */
+	CPUID,
+	RDMSR,
+	WRMSR,
+	RDPMC,
+	RDTSC,
+};
+
+struct instruction {
+	uint8_t kind;
+	uint8_t size;
+	int32_t displacement; /* of a direct branch, from its end */
+};
+
+struct instruction decode(const uint8_t *bytes, unsigned size);

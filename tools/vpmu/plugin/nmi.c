@@ -1,0 +1,141 @@
+/* Faults in how NMIs and interrupts between CPUs are sent and taken. Without one, QEMU decides. */
+#include "apic.h"
+
+#define COMMAND_MODE 0x700
+#define COMMAND_NMI 0x400
+#define COMMAND_SHORTHAND 0xc0000
+#define COMMAND_SELF 0x40000
+#define COMMAND_ALL 0x80000
+#define COMMAND_OTHERS 0xc0000
+#define FLAG_INTERRUPTS 0x200
+#define R11 11
+
+#define BURST_LENGTH 5
+#define SPURIOUS_INTERVAL 500000
+
+static bool is_blocked(const struct vcpu *vcpu)
+{
+	return vcpu->state->more_mode & MORE_MODE_NMI_BLOCKED;
+}
+
+static bool is_lost(const struct vcpu *vcpu)
+{
+	return (FAULTY(vcpu, NMI_LATCH_LOST) && is_blocked(vcpu)) ||
+	       (FAULTY(vcpu, NMI_LOST_IN_USER) && vcpu->state->mode & MODE_RING) ||
+	       (vcpu->nmi.burst_done && !vcpu->nmi.repeating && !vcpu->nmi.from_pmu);
+}
+
+int nmi_filter_requests(struct vcpu *vcpu, int requests)
+{
+	if (!(requests & REQUEST_NMI))
+		return requests;
+	bool must_wait = (FAULTY(vcpu, NMI_NEEDS_IF) && !(vcpu->state->flags & FLAG_INTERRUPTS)) ||
+			 (FAULTY(vcpu, NMI_IRET_IGNORED) && vcpu->nmi.return_ip);
+	bool sleeps_on = FAULTY(vcpu, NMI_NO_WAKE) && vcpu->halted;
+
+	if (is_lost(vcpu) || sleeps_on) {
+		vcpu->nmi.withheld |= sleeps_on;
+		vcpu->nmi.from_pmu = false;
+		qemu.withdraw(vcpu->cpu, REQUEST_NMI);
+	} else if (FAULTY(vcpu, NMI_LATCH_DEEP) && is_blocked(vcpu)) {
+		vcpu->nmi.repeats++;
+		qemu.withdraw(vcpu->cpu, REQUEST_NMI);
+	} else if (!must_wait) {
+		return requests;
+	}
+	return requests & ~REQUEST_NMI;
+}
+
+void nmi_note_entry(struct vcpu *vcpu, unsigned vector)
+{
+	if (vector != VECTOR_NMI) {
+		if (vcpu->nmi.withheld)
+			qemu.request(vcpu->cpu, REQUEST_NMI);
+		vcpu->nmi.withheld = false;
+		return;
+	}
+	bool foreign = !vcpu->nmi.from_pmu && !vcpu->nmi.repeating;
+
+	vcpu->nmis++;
+	vcpu->nmi.from_pmu = vcpu->nmi.repeating = false;
+	vcpu->nmi.return_ip = vcpu_ip(vcpu);
+	if (foreign && FAULTY(vcpu, NMI_DOUBLED))
+		vcpu->nmi.repeats++;
+	if (foreign && FAULTY(vcpu, NMI_BURST)) {
+		vcpu->nmi.repeats = BURST_LENGTH - 1;
+		vcpu->nmi.burst_done = true;
+	}
+	if (FAULTY(vcpu, NMI_CLOBBERS))
+		vcpu->state->general[R11] ^= 1;
+}
+
+static void repeat(void *cpu, void *unused)
+{
+	(void)unused;
+	vcpu_find(cpu)->nmi.repeating = true;
+	qemu.request(cpu, REQUEST_NMI);
+}
+
+void nmi_note_return(struct vcpu *vcpu, uint64_t return_ip)
+{
+	if (return_ip != vcpu->nmi.return_ip)
+		return;
+	vcpu->nmi.return_ip = 0;
+	if (vcpu->nmi.repeats) {
+		vcpu->nmi.repeats--;
+		qemu.run_later(vcpu->cpu, repeat, NULL);
+	}
+}
+
+/* Only once the guest has shown, by an unmasked timer, that it has handlers. */
+void nmi_spuriously(struct vcpu *vcpu)
+{
+	if (!FAULTY(vcpu, NMI_SPURIOUS) || !vcpu->timer.ticks ||
+	    vcpu->instructions < vcpu->nmi.next_spurious)
+		return;
+	vcpu->nmi.next_spurious = vcpu->instructions + SPURIOUS_INTERVAL;
+	qemu.request(vcpu->cpu, REQUEST_NMI);
+}
+
+static bool targets_self(const struct vcpu *vcpu, uint64_t command)
+{
+	if (command & COMMAND_SHORTHAND)
+		return (command & COMMAND_SHORTHAND) == COMMAND_SELF;
+	if (apic_is_extended(vcpu))
+		return command >> 32 == vcpu->apic_id;
+	return apic_read_beneath(vcpu, APIC_COMMAND_HIGH) >> 24 == vcpu->apic_id;
+}
+
+/* Returns the command to send instead, or 0 for none. */
+static uint64_t faulty_nmi_command(struct vcpu *vcpu, uint64_t command)
+{
+	if (FAULTY(vcpu, NMI_SOMETIMES_LOST) && ++vcpu->nmi.sent % 16 == 0)
+		return 0;
+	if (targets_self(vcpu, command)) {
+		if (FAULTY(vcpu, NMI_NOT_BLOCKED))
+			vcpu->state->more_mode &= ~MORE_MODE_NMI_BLOCKED;
+		return FAULTY(vcpu, NMI_SELF_LOST) ? 0 : command;
+	}
+	if (command & COMMAND_SHORTHAND) {
+		if (FAULTY(vcpu, NMI_BROADCAST_TO_SELF))
+			return (command & ~(uint64_t)COMMAND_SHORTHAND) | COMMAND_ALL;
+		return FAULTY(vcpu, NMI_BROADCAST_LOST) ? 0 : command;
+	}
+	if (FAULTY(vcpu, NMI_TO_ALL))
+		return command | COMMAND_OTHERS;
+	return FAULTY(vcpu, NMI_REMOTE_LOST) ? 0 : command;
+}
+
+bool nmi_write_command(struct vcpu *vcpu, uint64_t command)
+{
+	if (vcpu->pmu.fault_count && (command & COMMAND_MODE) == COMMAND_NMI) {
+		command = faulty_nmi_command(vcpu, command);
+		if (!command)
+			return true;
+	}
+	/* The first CPU's own must get through, or no other would ever be given work. */
+	if (!(command & COMMAND_MODE) && FAULTY(vcpu, IPI_LOST) &&
+	    (vcpu->pmu.cpu || targets_self(vcpu, command)))
+		return true;
+	return apic_write_beneath(vcpu, APIC_COMMAND, command);
+}

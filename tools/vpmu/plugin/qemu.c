@@ -1,0 +1,274 @@
+#include "qemu.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define APIC_ADDRESS 0xfee00000
+#define APIC_PAGE 0x1000
+#define ABOVE_APIC_PRIORITY 0x2000
+#define CLOCK_VIRTUAL 1
+#define OPAQUE_WORDS 128  /* room for a MemoryRegion, MemoryRegionOps or QEMUTimer */
+#define CLOCK_BIAS_WORD 5 /* qemu_icount_bias in TimersState */
+#define MARKER 0x76706d75
+#define BILLION 1000000000
+#define ADVICE "use Debian's QEMU 7.2 or 10.0, or build one of those with --enable-modules"
+
+struct version {
+	int64_t major, minor, micro;
+};
+
+struct byte_array {
+	uint8_t *data;
+	unsigned length;
+};
+
+struct memory_section {
+	unsigned __int128 size;
+	void *region;
+	uint64_t rest[OPAQUE_WORDS];
+};
+
+struct qemu_functions qemu;
+PLUGIN_EXPORT int qemu_plugin_version;
+
+static struct {
+	void *instruction_data;
+	struct byte_array *(*new_byte_array)(void);
+	int (*read_register)(void *cpu, struct byte_array *value, int number);
+	int (*write_register)(void *cpu, void *value, int number);
+	void *(*system_memory)(void);
+	struct memory_section (*find_region)(void *parent, uint64_t address, uint64_t size);
+	void (*init_region)(void *region, void *owner, const void *operations, void *data,
+			    const char *name, uint64_t size);
+	void (*add_region)(void *parent, uint64_t address, void *region, int priority);
+	int (*read_region)(void *region, uint64_t offset, uint64_t *value, int log2_size,
+			   uint64_t attributes);
+	int (*write_region)(void *region, uint64_t offset, uint64_t value, int log2_size,
+			    uint64_t attributes);
+	int64_t (*clock)(int type);
+	void (*init_timer)(void *timer, void *group, int type, int scale, int attributes,
+			   void (*callback)(void *data), void *data);
+	void (*lock)(const char *file, int line);
+	void (*unlock)(void);
+	int *use_icount;
+	int64_t *timers_state;
+	struct qemu_entry_points entry_points;
+} inner;
+
+static const struct {
+	void *slot;
+	const char *name, *name_in_10; /* "" if 7.2 has nothing of the kind */
+} symbols[] = {
+	{&qemu.get_cpu, "qemu_get_cpu", NULL},
+	{&qemu.run_later, "async_run_on_cpu", NULL},
+	{&qemu.leave_cpu_loop, "cpu_exit", NULL},
+	{&qemu.discard_translations, "tb_flush", NULL},
+	{&qemu.on_reset, "qemu_register_reset", NULL},
+	{&qemu.access_memory, "cpu_memory_rw_debug", NULL},
+	{&qemu.cpuid, "cpu_x86_cpuid", NULL},
+	{&qemu.raise_exception, "raise_exception_err_ra", NULL},
+	{&qemu.read_tsc, "cpu_get_tsc", NULL},
+	{&qemu.request, "cpu_interrupt", NULL},
+	{&qemu.withdraw, "cpu_reset_interrupt", NULL},
+	{&qemu.next_request, "x86_cpu_pending_interrupt", NULL},
+	{&qemu.current_apic, "cpu_get_current_apic", NULL},
+	{&qemu.apic_base, "cpu_get_apic_base", NULL},
+	{&qemu.apic_highest_request, "apic_get_highest_priority_irr", NULL},
+	{&qemu.apic_acknowledge, "apic_get_interrupt", NULL},
+	{&qemu.set_timer, "timer_mod_ns", NULL},
+	{&qemu.cancel_timer, "timer_del", NULL},
+	{&qemu.x2apic_read, "", "apic_msr_read"},
+	{&qemu.x2apic_write, "", "apic_msr_write"},
+	{&inner.instruction_data, "qemu_plugin_insn_data", NULL},
+	{&inner.new_byte_array, "g_byte_array_new", NULL},
+	{&inner.read_register, "x86_cpu_gdb_read_register", NULL},
+	{&inner.write_register, "x86_cpu_gdb_write_register", NULL},
+	{&inner.system_memory, "get_system_memory", NULL},
+	{&inner.find_region, "memory_region_find", NULL},
+	{&inner.init_region, "memory_region_init_io", NULL},
+	{&inner.add_region, "memory_region_add_subregion_overlap", NULL},
+	{&inner.read_region, "memory_region_dispatch_read", NULL},
+	{&inner.write_region, "memory_region_dispatch_write", NULL},
+	{&inner.clock, "qemu_clock_get_ns", NULL},
+	{&inner.init_timer, "timer_init_full", NULL},
+	{&inner.lock, "qemu_mutex_lock_iothread_impl", "bql_lock_impl"},
+	{&inner.unlock, "qemu_mutex_unlock_iothread", "bql_unlock"},
+	{&inner.use_icount, "use_icount", NULL},
+	{&inner.timers_state, "timers_state", NULL},
+	{&inner.entry_points.exception, "x86_cpu_do_interrupt", NULL},
+	{&inner.entry_points.interrupt, "x86_cpu_exec_interrupt", NULL},
+};
+
+static struct version version;
+static void *apic_region;
+
+/* QEMU reads qemu_plugin_version before it calls anything, and 7.2 and 10.0 share no value of it.
+ */
+__attribute__((constructor)) static void choose_interface(void)
+{
+	struct version **(*query)(void *error) = dlsym(RTLD_DEFAULT, "qmp_query_version");
+
+	if (query)
+		version = **query(NULL);
+	qemu_plugin_version = dlsym(RTLD_DEFAULT, "qemu_plugin_scoreboard_new") ? 2 : 1;
+}
+
+struct replacement {
+	void *old, *new;
+	unsigned count;
+};
+
+/* QEMU's table of CPU operations is constant, so it lies in the program's RELRO segment. */
+static int replace_in_program(struct dl_phdr_info *program, size_t size, void *data)
+{
+	struct replacement *replacement = data;
+	uintptr_t page_size = sysconf(_SC_PAGESIZE);
+
+	(void)size;
+	for (const ElfW(Phdr) *segment = program->dlpi_phdr;
+	     segment < program->dlpi_phdr + program->dlpi_phnum; segment++) {
+		void **words = (void **)(program->dlpi_addr + segment->p_vaddr);
+
+		for (size_t i = 0; segment->p_type == PT_GNU_RELRO && i < segment->p_memsz / 8;
+		     i++) {
+			void *page = (void *)((uintptr_t)&words[i] & -page_size);
+
+			if (words[i] != replacement->old ||
+			    mprotect(page, page_size, PROT_READ | PROT_WRITE))
+				continue;
+			words[i] = replacement->new;
+			mprotect(page, page_size, PROT_READ);
+			replacement->count++;
+		}
+	}
+	return 1; /* the program comes first, and no library matters */
+}
+
+static bool replace_function(void *old, void *new)
+{
+	struct replacement replacement = {old, new, 0};
+
+	dl_iterate_phdr(replace_in_program, &replacement);
+	return replacement.count == 1;
+}
+
+const char *qemu_bind(struct qemu_entry_points *entry_points)
+{
+	static char message[200];
+	bool is_10 = version.major == 10 && version.minor == 0;
+
+	if (!version.major)
+		return "this QEMU does not export its internal functions: " ADVICE;
+	if (!is_10 && !(version.major == 7 && version.minor == 2)) {
+		snprintf(message, sizeof(message), "QEMU %d.%d is not supported: " ADVICE,
+			 (int)version.major, (int)version.minor);
+		return message;
+	}
+	for (size_t i = 0; i < sizeof(symbols) / sizeof(*symbols); i++) {
+		const char *name =
+			is_10 && symbols[i].name_in_10 ? symbols[i].name_in_10 : symbols[i].name;
+
+		if (*name && !(*(void **)symbols[i].slot = dlsym(RTLD_DEFAULT, name))) {
+			snprintf(message, sizeof(message), "this QEMU lacks %s: " ADVICE, name);
+			return message;
+		}
+	}
+	if (!replace_function(inner.entry_points.exception, entry_points->exception) ||
+	    !replace_function(inner.entry_points.interrupt, entry_points->interrupt))
+		return "cannot hook QEMU's interrupt entry: load the plugin only once, and " ADVICE;
+	*entry_points = inner.entry_points;
+	return NULL;
+}
+
+void qemu_instruction_bytes(const struct qemu_plugin_insn *insn, uint8_t bytes[INSTRUCTION_MAX])
+{
+	size_t (*copy)(const struct qemu_plugin_insn *, void *, size_t) = inner.instruction_data;
+	const void *(*locate)(const struct qemu_plugin_insn *) = inner.instruction_data;
+	size_t size = qemu_plugin_insn_size(insn);
+
+	size = size < INSTRUCTION_MAX ? size : INSTRUCTION_MAX;
+	if (qemu_plugin_version > 1)
+		copy(insn, bytes, size);
+	else
+		memcpy(bytes, locate(insn), size);
+}
+
+/* The state begins with RAX, so a marker in RAX shows where it lies in the CPU's object. */
+struct x86_state *qemu_state_of(void *cpu)
+{
+	struct byte_array *saved = inner.new_byte_array();
+	uint64_t marker = MARKER, *word = cpu;
+
+	inner.read_register(cpu, saved, RAX);
+	inner.write_register(cpu, &marker, RAX);
+	while ((uint32_t)*word != MARKER)
+		word++;
+	inner.write_register(cpu, saved->data, RAX);
+	return (struct x86_state *)word;
+}
+
+void qemu_cover_apic(const struct qemu_device *device)
+{
+	static _Alignas(16) uint64_t region[OPAQUE_WORDS], operations[OPAQUE_WORDS];
+
+	apic_region = inner.find_region(inner.system_memory(), APIC_ADDRESS, APIC_PAGE).region;
+	if (!apic_region) {
+		fputs("vpmu: this machine has no local APIC\n", stderr);
+		exit(EXIT_FAILURE);
+	}
+	memcpy(operations, device, sizeof(*device));
+	inner.init_region(region, NULL, operations, NULL, NULL, APIC_PAGE);
+	inner.add_region(inner.system_memory(), APIC_ADDRESS, region, ABOVE_APIC_PRIORITY);
+}
+
+uint64_t qemu_apic_read(uint64_t offset, unsigned size)
+{
+	uint64_t value = 0;
+
+	inner.read_region(apic_region, offset, &value, __builtin_ctz(size), 0);
+	return value;
+}
+
+void qemu_apic_write(uint64_t offset, uint64_t value, unsigned size)
+{
+	inner.write_region(apic_region, offset, value, __builtin_ctz(size), 0);
+}
+
+int64_t qemu_now(void)
+{
+	return inner.clock(CLOCK_VIRTUAL);
+}
+
+bool qemu_counts_instructions(void)
+{
+	return *inner.use_icount;
+}
+
+void *qemu_new_timer(void (*callback)(void *data), void *data)
+{
+	void *timer = calloc(OPAQUE_WORDS, sizeof(uint64_t));
+
+	inner.init_timer(timer, NULL, CLOCK_VIRTUAL, 1, 0, callback, data);
+	return timer;
+}
+
+void qemu_stall(void *cpu, uint64_t nanoseconds)
+{
+	if (qemu_counts_instructions()) {
+		inner.timers_state[CLOCK_BIAS_WORD] += (int64_t)nanoseconds;
+		qemu.leave_cpu_loop(cpu); /* QEMU must work out again when the next timer is due */
+		return;
+	}
+	struct timespec left = {(time_t)(nanoseconds / BILLION), (long)(nanoseconds % BILLION)};
+
+	inner.unlock();
+	while (nanosleep(&left, &left))
+		continue;
+	inner.lock(__FILE__, __LINE__);
+}

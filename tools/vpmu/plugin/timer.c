@@ -1,0 +1,214 @@
+/* QEMU's APIC still runs the one-shot and periodic modes. Faults change what it is told. */
+#include "apic.h"
+
+#define ENTRY_VECTOR 0xff
+#define ENTRY_MASKED (UINT32_C(1) << 16)
+#define ENTRY_PERIODIC (UINT32_C(1) << 17)
+#define ENTRY_DEADLINE (UINT32_C(1) << 18)
+#define ENTRY_MODE (ENTRY_PERIODIC | ENTRY_DEADLINE)
+#define DIVIDE_BY_32 0x8
+#define DIVIDE_BY_64 0x9
+#define FIRST_MODEL_WITH_DEADLINE 0x1a
+
+#define TSC_SKEW 50000000
+#define EARLY_BY 2000000
+#define LATE_BY 20000000
+#define LONGEST_WAIT 1e15 /* nanoseconds; a later deadline takes several waits */
+#define OWED_TICKS_MAX 1000
+
+bool timer_has_deadline(const struct vcpu *vcpu)
+{
+	const struct vpmu_profile *profile = vcpu->pmu.profile;
+
+	return profile->vendor == VPMU_INTEL && profile->model >= FIRST_MODEL_WITH_DEADLINE;
+}
+
+uint64_t timer_read_tsc(const struct vcpu *vcpu)
+{
+	return qemu.read_tsc(vcpu->state) +
+	       (FAULTY(vcpu, TSC_SKEWED) && vcpu->pmu.cpu % 2 ? TSC_SKEW : 0);
+}
+
+/* Fires if the deadline has passed, and otherwise waits for it. */
+static void check_deadline(void *data)
+{
+	struct vcpu *vcpu = data;
+	uint64_t tsc = timer_read_tsc(vcpu), deadline = vcpu->timer.deadline;
+	uint32_t entry = vcpu->timer.entry;
+
+	if (FAULTY(vcpu, DEADLINE_EARLY))
+		tsc += EARLY_BY;
+	if (FAULTY(vcpu, DEADLINE_LATE))
+		tsc = tsc < LATE_BY ? 0 : tsc - LATE_BY;
+	if (tsc < deadline) {
+		/* Both clocks start at zero with the machine, so their ratio is the TSC's rate. */
+		int64_t now = qemu_now();
+		double wait = (double)(deadline - tsc);
+
+		if (!qemu_counts_instructions())
+			wait *= (double)now / (double)qemu.read_tsc(vcpu->state);
+		qemu.set_timer(vcpu->timer.deadline_timer,
+			       now + 1 + (int64_t)(wait < LONGEST_WAIT ? wait : LONGEST_WAIT));
+		return;
+	}
+	if (!FAULTY(vcpu, DEADLINE_NOT_CLEARED))
+		vcpu->timer.deadline = 0;
+	if (!(entry & ENTRY_MASKED) || FAULTY(vcpu, TIMER_MASK_IGNORED))
+		apic_send(vcpu, entry & ENTRY_VECTOR);
+}
+
+static void set_deadline(struct vcpu *vcpu, uint64_t deadline)
+{
+	if (!deadline && FAULTY(vcpu, DEADLINE_SURVIVES))
+		return;
+	if (!vcpu->timer.deadline_timer)
+		vcpu->timer.deadline_timer = qemu_new_timer(check_deadline, vcpu);
+	qemu.cancel_timer(vcpu->timer.deadline_timer);
+	vcpu->timer.deadline = deadline;
+	if (deadline && !FAULTY(vcpu, DEADLINE_DEAD))
+		check_deadline(vcpu);
+}
+
+/* Asks QEMU's APIC, which knows of INIT. */
+static bool is_in_deadline_mode(const struct vcpu *vcpu)
+{
+	return timer_has_deadline(vcpu) &&
+	       apic_read_beneath(vcpu, APIC_TIMER_ENTRY) & ENTRY_DEADLINE;
+}
+
+void timer_access_deadline(struct vcpu *vcpu, uint64_t *value, bool write)
+{
+	if (!write)
+		*value = is_in_deadline_mode(vcpu) ? vcpu->timer.deadline : 0;
+	else if (is_in_deadline_mode(vcpu))
+		set_deadline(vcpu, *value);
+}
+
+static uint32_t faulty_entry(const struct vcpu *vcpu, uint32_t entry)
+{
+	if (FAULTY(vcpu, TIMER_REPEATS) && !(entry & ENTRY_MODE))
+		entry |= ENTRY_PERIODIC;
+	if (FAULTY(vcpu, TIMER_FIRES_ONCE))
+		entry &= ~ENTRY_PERIODIC;
+	if (FAULTY(vcpu, TIMER_MASK_IGNORED) && entry & ENTRY_VECTOR)
+		entry &= ~ENTRY_MASKED;
+	return entry;
+}
+
+static uint32_t faulty_count(const struct vcpu *vcpu, uint64_t count)
+{
+	bool periodic = vcpu->timer.entry & ENTRY_PERIODIC;
+
+	if (periodic && FAULTY(vcpu, TIMER_DRIFTS))
+		count += count / 50;
+	if (!periodic && FAULTY(vcpu, TIMER_EARLY))
+		count -= count / 4;
+	if (!periodic && FAULTY(vcpu, TIMER_LATE))
+		count *= 2;
+	return count < UINT32_MAX ? count : UINT32_MAX;
+}
+
+static bool write_entry(struct vcpu *vcpu, uint32_t entry)
+{
+	if (!timer_has_deadline(vcpu))
+		entry &= ~ENTRY_DEADLINE;
+	uint32_t old = apic_read_beneath(vcpu, APIC_TIMER_ENTRY);
+
+	if ((old ^ entry) & ENTRY_DEADLINE) { /* entering or leaving that mode disarms the timer */
+		apic_write_beneath(vcpu, APIC_TIMER_COUNT, vcpu->timer.count = 0);
+		set_deadline(vcpu, 0);
+	}
+	vcpu->timer.entry = entry;
+	entry = faulty_entry(vcpu, entry);
+	if (FAULTY(vcpu, TIMER_MODE_STICKS) && !(entry & ENTRY_DEADLINE))
+		entry = (entry & ~ENTRY_PERIODIC) | (old & ENTRY_PERIODIC);
+	bool accepted = apic_write_beneath(vcpu, APIC_TIMER_ENTRY, entry);
+
+	if (FAULTY(vcpu, TIMER_RESTARTS))
+		apic_write_beneath(vcpu, APIC_TIMER_COUNT, vcpu->timer.count);
+	return accepted;
+}
+
+static bool write_count(struct vcpu *vcpu, uint32_t count)
+{
+	if (is_in_deadline_mode(vcpu))
+		return true;
+	vcpu->timer.count = count;
+	vcpu->timer.owed_ticks = 0;
+	if (!count && FAULTY(vcpu, TIMER_STOP_IGNORED))
+		return true;
+	if (FAULTY(vcpu, TIMER_MODE_STICKS))
+		apic_write_beneath(vcpu, APIC_TIMER_ENTRY, vcpu->timer.entry);
+	return apic_write_beneath(vcpu, APIC_TIMER_COUNT, faulty_count(vcpu, count));
+}
+
+bool timer_write(struct vcpu *vcpu, unsigned offset, uint32_t value)
+{
+	if (offset == APIC_TIMER_ENTRY)
+		return write_entry(vcpu, value);
+	if (offset == APIC_TIMER_COUNT)
+		return write_count(vcpu, value);
+	vcpu->timer.divide = value;
+	if (value == DIVIDE_BY_64 && FAULTY(vcpu, TIMER_DIVISOR_WRONG))
+		value = DIVIDE_BY_32;
+	return apic_write_beneath(vcpu, offset, value);
+}
+
+uint32_t timer_read(const struct vcpu *vcpu, unsigned offset, uint32_t value)
+{
+	if (!vcpu->pmu.fault_count)
+		return value;
+	if (offset == APIC_TIMER_ENTRY)
+		return vcpu->timer.entry;
+	if (offset == APIC_TIMER_COUNT)
+		return vcpu->timer.count;
+	return offset == APIC_TIMER_DIVIDE ? vcpu->timer.divide : value;
+}
+
+static bool is_ticking(const struct vcpu *vcpu)
+{
+	return (vcpu->timer.entry & (ENTRY_MODE | ENTRY_MASKED)) == ENTRY_PERIODIC &&
+	       vcpu->timer.count;
+}
+
+void timer_after_stall(struct vcpu *vcpu, uint64_t nanoseconds)
+{
+	unsigned code = (vcpu->timer.divide & 3) | (vcpu->timer.divide >> 1 & 4);
+
+	if (!FAULTY(vcpu, TICK_BURST) || !is_ticking(vcpu))
+		return;
+	/* QEMU's timer counts nanoseconds, and delivers one of the missed ticks itself. */
+	uint64_t missed = nanoseconds / ((uint64_t)vcpu->timer.count << ((code + 1) & 7));
+
+	if (missed)
+		vcpu->timer.owed_ticks = missed < OWED_TICKS_MAX ? missed - 1 : OWED_TICKS_MAX;
+}
+
+void timer_after_eoi(struct vcpu *vcpu)
+{
+	if (vcpu->timer.owed_ticks && is_ticking(vcpu)) {
+		vcpu->timer.owed_ticks--;
+		apic_send(vcpu, vcpu->timer.entry & ENTRY_VECTOR);
+	}
+}
+
+bool timer_loses(struct vcpu *vcpu, unsigned vector)
+{
+	if (!is_ticking(vcpu) || vector != (vcpu->timer.entry & ENTRY_VECTOR))
+		return false;
+	vcpu->timer.ticks++;
+	if (!(FAULTY(vcpu, TIMER_LOSES_TICKS) && vcpu->timer.ticks % 4 == 0) &&
+	    !(FAULTY(vcpu, TIMER_SLEEPS) && vcpu->halted && vcpu->timer.ticks % 2 == 0))
+		return false;
+	qemu.apic_acknowledge(vcpu->apic);
+	apic_write_beneath(vcpu, APIC_EOI, 0);
+	return true;
+}
+
+void timer_reset(struct vcpu *vcpu)
+{
+	if (vcpu->timer.deadline_timer)
+		qemu.cancel_timer(vcpu->timer.deadline_timer);
+	vcpu->timer = (typeof(vcpu->timer)){.entry = ENTRY_MASKED,
+					    .deadline_timer = vcpu->timer.deadline_timer};
+}

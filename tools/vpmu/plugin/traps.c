@@ -1,0 +1,172 @@
+/* The moments at which a CPU leaves its blocks: traps of our own, exceptions, interrupts and HLT.
+ */
+#include "apic.h"
+#include "blocks.h"
+
+#define VECTOR_GP 13
+#define VECTOR_RESERVED 15
+
+static void reset_machine(void *unused)
+{
+	(void)unused;
+	for (unsigned i = 0; i < vcpu_count; i++)
+		vcpu_reset(&vcpus[i]);
+}
+
+/* The plugin is loaded before the machine exists, so the first exit from a block completes it. */
+static struct vcpu *enter(void *cpu)
+{
+	static bool attached;
+
+	if (!attached) {
+		attached = true;
+		apic_attach();
+		qemu.on_reset(reset_machine, NULL);
+	}
+	return last_vcpu->cpu == cpu ? last_vcpu : vcpu_find(cpu);
+}
+
+void trap(struct vcpu *vcpu, struct instruction instruction, void *host_address)
+{
+	vcpu->trapped = true;
+	vcpu->trapped_instruction = instruction;
+	qemu.raise_exception(vcpu->state, VECTOR_RESERVED, 0, (uintptr_t)host_address);
+}
+
+void on_intercepted(unsigned cpu_index, void *data)
+{
+	struct vcpu *vcpu = this_vcpu();
+	struct instruction instruction = {.kind = (uintptr_t)data, .size = (uintptr_t)data >> 8};
+
+	(void)cpu_index;
+	if ((instruction.kind == RDMSR || instruction.kind == WRMSR) &&
+	    (vcpu->state->mode & MODE_RING || !is_emulated_msr(vcpu, vcpu->state->general[RCX])))
+		return;
+	trap(vcpu, instruction, __builtin_return_address(0));
+}
+
+/* False means #GP. */
+static bool execute(struct vcpu *vcpu, struct instruction instruction)
+{
+	struct vpmu_run run = {.instructions = 1, .user = vcpu->state->mode & MODE_RING};
+
+	abandon_block(vcpu);
+	report_blocks(vcpu);
+	vpmu_notice(&vcpu->pmu, VPMU_EXIT);
+	bool retired = emulate(vcpu, instruction.kind);
+
+	if (retired) {
+		run.ip = vcpu_ip(vcpu);
+		run.next_ip = run.ip + instruction.size;
+		vcpu->state->ip += instruction.size;
+		vcpu->state->mode &= ~MODE_INTERRUPT_SHADOW;
+		vcpu->reported_instructions = ++vcpu->instructions;
+		vpmu_retire(&vcpu->pmu, &run);
+	}
+	look_ahead(vcpu);
+	return retired;
+}
+
+static void take_exception(void *cpu)
+{
+	struct vcpu *vcpu = enter(cpu);
+	bool retired = true;
+
+	if (!vcpu->trapped) {
+		abandon_block(vcpu);
+		if (always_counting)
+			notice(vcpu, VPMU_INTERRUPT);
+		vcpu_serve(vcpu);
+		entry_points.exception(cpu);
+		return;
+	}
+	vcpu->trapped = false;
+	if (vcpu->trapped_instruction.kind == PLAIN)
+		finish_block(vcpu);
+	else
+		retired = execute(vcpu, vcpu->trapped_instruction);
+	nmi_spuriously(vcpu);
+	vcpu_serve(vcpu);
+	translate_as_needed(vcpu);
+	if (!retired)
+		qemu.raise_exception(vcpu->state, VECTOR_GP, 0, 0);
+}
+
+static bool take_interrupt(void *cpu, int requests)
+{
+	struct vcpu *vcpu = enter(cpu);
+	int vector = -1;
+	bool woken = vcpu->halted && qemu.next_request(cpu, requests);
+
+	if (vcpu->pmu.fault_count)
+		requests = nmi_filter_requests(vcpu, requests);
+	int request = qemu.next_request(cpu, requests);
+
+	if (request)
+		finish_block(vcpu);
+	if (request == REQUEST_NMI)
+		vector = VECTOR_NMI;
+	else if (request == REQUEST_INTERRUPT)
+		vector = qemu.apic_highest_request(vcpu->apic);
+	if (vector >= 0 && vcpu->pmu.fault_count && timer_loses(vcpu, vector))
+		request = 0;
+	if (!request) {
+		if (woken) /* a fault took away what woke the CPU: back to the HLT */
+			vcpu->state->ip--;
+		vcpu->halted = false;
+		return false;
+	}
+	if (vector >= 0 && always_counting) {
+		notice(vcpu, VPMU_INTERRUPT);
+		stats_enter(vcpu, vector);
+		nmi_note_entry(vcpu, vector);
+	}
+	if (request != REQUEST_POLL)
+		vcpu->halted = false;
+	bool taken = entry_points.interrupt(cpu, requests);
+
+	vcpu_serve(vcpu);
+	return taken;
+}
+
+struct qemu_entry_points entry_points = {take_exception, take_interrupt};
+
+void on_iret(unsigned cpu_index, void *data)
+{
+	struct vcpu *vcpu = this_vcpu();
+	uint64_t return_ip;
+
+	(void)cpu_index, (void)data;
+	if (qemu.access_memory(vcpu->cpu, vcpu->state->general[RSP], &return_ip, 8, false))
+		return;
+	stats_leave(vcpu, return_ip, vcpu->instructions + vcpu->block->count);
+	if (vcpu->pmu.fault_count) {
+		nmi_note_return(vcpu, return_ip);
+		if (!vcpu->pmu.pebs_armed) /* a record needs the TSC, which cannot be read here */
+			notice(vcpu, VPMU_IRET);
+	}
+}
+
+static void settle_halted(void *cpu, void *unused)
+{
+	struct vcpu *vcpu = enter(cpu);
+
+	(void)unused;
+	if (!vcpu->halted)
+		return;
+	finish_block(vcpu);
+	notice(vcpu, VPMU_HALT);
+	vcpu_serve(vcpu);
+}
+
+/* No next block will count this one, so whatever is due needs another way out. */
+void on_halt(unsigned cpu_index, void *data)
+{
+	struct vcpu *vcpu = this_vcpu();
+
+	(void)cpu_index, (void)data;
+	vcpu->halted = !(vcpu->state->mode & MODE_RING);
+	if (vcpu->instructions + vcpu->block->count >= vcpu->attention ||
+	    vcpu->pmu.in_flight_count || vcpu->pmu.throttled_for)
+		qemu.run_later(vcpu->cpu, settle_halted, NULL);
+}

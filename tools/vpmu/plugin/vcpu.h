@@ -1,0 +1,118 @@
+/* One emulated CPU, and what the plugin's files offer each other. */
+#pragma once
+
+#include "../model/faults.h"
+#include "../model/vpmu.h"
+#include "decode.h"
+#include "qemu.h"
+
+#define HANDLER_DEPTH 16
+#define VECTOR_NMI 2
+#define FAULTY(vcpu, id) HAS_FAULT(&(vcpu)->pmu, id)
+
+struct block;
+
+/* An interrupt handler that has not returned yet */
+struct handler {
+	unsigned vector;
+	uint64_t return_ip;
+	uint64_t instructions, accesses; /* the CPU's totals at entry, plus what nested ones took */
+};
+
+struct vcpu {
+	/* What every block touches comes first. */
+	void *cpu;
+	const struct block *block; /* under way, and not yet in the totals */
+	uint64_t instructions, branches;
+	uint64_t attention; /* at this many instructions, blocks take the slow path */
+	bool user;
+	bool reached_last; /* instruction of `block`; only blocks that can branch into themselves
+			      say so */
+
+	uint64_t reported_instructions, reported_branches; /* to the model */
+	uint64_t horizon;                                  /* as a total of instructions */
+	uint64_t last_busy;                                /* likewise */
+	bool busy;                                         /* the model needs to see instructions */
+	bool halted;
+	struct x86_state *state;
+	void *apic;
+	uint32_t apic_id;
+	struct vpmu pmu;
+
+	/* Why the CPU left its block, and what waits for it outside */
+	bool trapped;
+	struct instruction trapped_instruction;
+	bool pmi_as_nmi;
+	uint8_t pmi_vector;
+	uint64_t stall;
+
+	struct {
+		uint32_t entry, count, divide; /* as the guest wrote them */
+		uint64_t deadline;
+		void *deadline_timer;
+		unsigned ticks, owed_ticks;
+	} timer;
+
+	struct {
+		bool from_pmu, withheld, burst_done;
+		unsigned repeats, sent, repeating;
+		uint64_t return_ip, next_spurious;
+	} nmi;
+
+	struct handler handlers[HANDLER_DEPTH];
+	unsigned handler_count;
+	uint64_t accesses, nmis;
+} __attribute__((aligned(64)));
+
+/* plugin.c */
+extern struct vcpu *vcpus;
+extern unsigned vcpu_count;
+/* Statistics, faults and noise need every block, even while no counter runs. */
+extern bool always_counting;
+void vcpu_reset(struct vcpu *vcpu);
+
+/* vcpu.c */
+extern const struct vpmu_host vcpu_host;
+extern __thread struct vcpu *last_vcpu __attribute__((tls_model("initial-exec")));
+struct vcpu *vcpu_find(void *cpu);
+/* Delivers the model's interrupts and stalls. Needs the big lock. */
+void vcpu_serve(struct vcpu *vcpu);
+
+static inline struct vcpu *this_vcpu(void)
+{
+	return __builtin_expect(last_vcpu->cpu == current_cpu, 1) ? last_vcpu
+								  : vcpu_find(current_cpu);
+}
+
+static inline uint64_t vcpu_ip(const struct vcpu *vcpu)
+{
+	return vcpu->state->cs.base + vcpu->state->ip;
+}
+
+static inline bool vcpu_needs_service(const struct vcpu *vcpu)
+{
+	return vcpu->pmi_as_nmi || vcpu->pmi_vector || vcpu->stall;
+}
+
+/* translate.c */
+void translate(uint64_t plugin, struct qemu_plugin_tb *tb);
+void translations_discarded(uint64_t plugin);
+/* Makes blocks count, or stop counting, as the CPUs' models need. Needs the big lock. */
+void translate_as_needed(struct vcpu *vcpu);
+
+/* traps.c */
+extern struct qemu_entry_points entry_points;
+/* Leaves the block for exception entry, where the big lock is held and the registers are exact. */
+void trap(struct vcpu *vcpu, struct instruction instruction, void *host_address);
+plugin_callback on_intercepted, on_iret, on_halt;
+
+/* emulate.c */
+bool is_emulated_msr(const struct vcpu *vcpu, uint32_t msr);
+/* False means #GP. */
+bool emulate(struct vcpu *vcpu, enum instruction_kind kind);
+
+/* stats.c */
+const char *stats_open(const char *path);
+void stats_enter(struct vcpu *vcpu, unsigned vector);
+void stats_leave(struct vcpu *vcpu, uint64_t return_ip, uint64_t instructions);
+void stats_write(uint64_t plugin, void *unused);
