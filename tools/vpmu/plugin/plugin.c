@@ -50,7 +50,8 @@ void vcpu_reset(struct vcpu *vcpu)
 	vcpu->block = &no_block;
 	vcpu->reported_instructions = vcpu->instructions;
 	vcpu->reported_branches = vcpu->branches;
-	vcpu->stall = vcpu->pmi_vector = vcpu->pmi_as_nmi = 0;
+	vcpu->stall = vcpu->pmi_vector = 0;
+	vcpu->pmi_as_nmi = false;
 	vcpu->halted = vcpu->reached_last = false;
 	vcpu->handler_count = 0;
 	memset(&vcpu->nmi, 0, sizeof(vcpu->nmi));

@@ -42,7 +42,8 @@ void vcpu_serve(struct vcpu *vcpu)
 	}
 	if (vcpu->pmi_vector)
 		apic_send(target, vcpu->pmi_vector);
-	vcpu->stall = vcpu->pmi_vector = vcpu->pmi_as_nmi = 0;
+	vcpu->stall = vcpu->pmi_vector = 0;
+	vcpu->pmi_as_nmi = false;
 	vcpu->attention = vcpu->horizon;
 }
 

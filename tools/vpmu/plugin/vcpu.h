@@ -54,8 +54,8 @@ struct vcpu {
 	} timer;
 
 	struct {
-		bool from_pmu, withheld, burst_done;
-		unsigned repeats, sent, repeating;
+		bool from_pmu, withheld, burst_done, repeating;
+		unsigned repeats, sent;
 		uint64_t return_ip, next_spurious;
 	} nmi;
 
