@@ -22,7 +22,9 @@ $(BUILD)/checks.tsv: tools/pmicheck/catalog.py $(CHECK_SOURCES) $(sort $(dir $(C
 	@mkdir -p $(@D)
 	@$(PYTHON) -I $< $(CHECK_SOURCES) >$@
 
-PYTEST = PMICHECK_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -n $(JOBS) $(PYTEST_ARGS)
+# $(call pytest,IMAGES) FILES in a recipe
+pytest = PMICHECK_BUILD=$(abspath $(1)) $(PYTHON) -m pytest -n $(JOBS) $(PYTEST_ARGS)
+PYTEST = $(call pytest,$(BUILD))
 
 .PHONY: test-command test-system bench-command lint-mypy
 test-command: $(BUILD)/pmicheck

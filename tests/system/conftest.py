@@ -21,7 +21,7 @@ Both take the kernel's options (after `exit=qemu`, so they may override it), and
     noise=SEED
     cpus=1
     cpu_model="..."   QEMU's -cpu, in place of the profile's
-    firmware="bios"   or "uefi", which implies the ISO
+    firmware="bios"   or "uefi", which implies the ISO and icount=False
     boot="kernel"     PVH, which is faster; or "iso"
     icount=True       False gives a thread per CPU and the host's clock
     board="pc"        QEMU's -machine, such as "q35" or "pc,hpet=off"
@@ -112,7 +112,9 @@ class Live:
     """A guest that is still running. `folder` is for its files: screen dumps, saved states."""
 
     def __init__(self, name, folder, options="", expect=(), timeout=None, **settings):
-        settings.setdefault("boot", "iso" if settings.get("firmware") == "uefi" else "kernel")
+        if settings.get("firmware") == "uefi":
+            settings = {"boot": "iso", "icount": False} | settings
+        settings.setdefault("boot", "kernel")
         self.name, self.folder = name, folder
         self._criteria = Criteria([parse_expectation(text) for text in expect])
         self._stats = folder / "stats.json"

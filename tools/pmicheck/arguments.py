@@ -80,7 +80,7 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
         help="kernel skips GRUB, which is faster (default: iso)")
     add("--clock", choices=["instructions", "host"],
         help="without KVM: one nanosecond for each instruction, or real time and a thread for "
-        "each CPU (default: instructions, but host for an endless watch)")
+        "each CPU (default: instructions, but host for UEFI and an endless watch)")
     add("--qemu", metavar="PATH", help="your own build of QEMU (default: qemu-system-x86_64)")
     add("--repeat", type=_POSITIVE, default=1, metavar="N", help="boot N times, with new seeds")
     add("--timeout", type=_POSITIVE, metavar="SECONDS",

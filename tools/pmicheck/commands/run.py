@@ -75,8 +75,9 @@ def _machine(arguments: Namespace) -> Machine:
         raise UsageError("--clock instructions needs --target emulated or plain")
     if target == "kvm" and kvm.watchdog_is_on():
         options = f"host_watchdog=on {options}"
-    # Counted in instructions, an idle guest's seconds would race by.
-    clock = arguments.clock or ("host" if is_endless(parse_options(options)) else "instructions")
+    # Counted in instructions, an idle guest's seconds race by, and OVMF's delays take a minute.
+    real_time = is_endless(parse_options(options)) or arguments.firmware == "uefi"
+    clock = arguments.clock or ("host" if real_time else "instructions")
     return Machine(
         arguments.images, options, target, arguments.pmu, arguments.fault, arguments.noise,
         arguments.stats, arguments.cpus, firmware=arguments.firmware, boot=arguments.boot,
