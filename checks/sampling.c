@@ -19,7 +19,7 @@
 #define ENTRY_PROBES 8
 
 static uint8_t vector;
-static PER_CPU bool is_sampling;
+static PER_CPU bool is_sampling, drops_nested;
 static PER_CPU struct tick_monitor monitor;
 
 void sampling_init(void)
@@ -45,7 +45,13 @@ void tick_handle(const struct interrupt_frame *frame)
 void nmi_nested(void)
 {
 	this_cpu_inc(statistics[STAT_NESTED]);
-	lapic_send_nmi(this_cpu_index());
+	if (!this_cpu_read(drops_nested))
+		lapic_send_nmi(this_cpu_index());
+}
+
+void sampling_resend_nested(bool resend)
+{
+	this_cpu_write(drops_nested, !resend);
 }
 
 uint64_t sampling_last_tick(void)

@@ -26,3 +26,6 @@ void sampling_watch_ticks(unsigned hz);
 
 /* TSC cycles for an NMI that this CPU sends itself, from the request to the return; 0 if lost. */
 uint64_t sampling_time_nmi(void);
+
+/* Whether an NMI that nested is sent again, as it is from boot. That needs NMIs to be blocked. */
+void sampling_resend_nested(bool resend);

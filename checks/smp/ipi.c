@@ -1,0 +1,55 @@
+/* Ordinary interrupts between CPUs. */
+#include "checks/runner/check.h"
+#include "checks/runner/crew.h"
+#include "checks/runner/shared_vector.h"
+#include "checks/runner/waiting.h"
+#include "drivers/apic/lapic.h"
+#include "kernel/source.h"
+
+static unsigned sender;
+static PER_CPU uint64_t received, due;
+
+static void receive(const struct interrupt_frame *frame)
+{
+	(void)frame;
+	(void)shared_fetch_add(*this_cpu_ptr(received), 1);
+	wait_notify(shared_read(sender));
+}
+
+static bool send_to(unsigned cpu)
+{
+	static uint8_t vector;
+	uint64_t *ipis = per_cpu_ptr(received, cpu), expected = ++*per_cpu_ptr(due, cpu);
+
+	lapic_send_vector(cpu, shared_vector(&vector, receive));
+	(void)AWAIT(shared_read(*ipis) >= expected);
+	return EXPECT_EQ(shared_read(*ipis), expected);
+}
+
+static bool send_around(void)
+{
+	unsigned self = this_cpu_index();
+	bool arrived = true;
+
+	shared_write(sender, self);
+	for (unsigned round = 0; round < crew_share(64) && arrived; round++)
+		arrived = send_to(self) && send_to((self + 1) % cpu_count) &&
+			  send_to(check_random(cpu_count));
+	return arrived;
+}
+
+static void expect_no_others(void *unused)
+{
+	(void)unused;
+	cpu_spin(SIGNAL_GRACE_TURNS);
+	check_about(NULL, "all that this CPU received");
+	EXPECT_EQ(this_cpu_read(received), this_cpu_read(due));
+}
+
+/* An IPI reaches the CPU that it names exactly once, and no other. */
+CHECK(smp, ipi, .needs = NEED_SMP, .where = ON_BOOT_CPU)
+{
+	for (unsigned cpu = 0; cpu < cpu_count && crew_ask(cpu, send_around); cpu++)
+		;
+	crew_run(expect_no_others, NULL);
+}
