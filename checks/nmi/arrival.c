@@ -60,7 +60,8 @@ static bool leave_one_unclaimed(void)
 	       EXPECT_EQ(stat_here(STAT_CLAIMED) - claimed, 0);
 }
 
-/* Each shot of the HPET or PIT is one NMI on the chosen CPU, and is foreign to the PMU's sources. */
+/* Each shot of the HPET or PIT is one NMI on the chosen CPU, and is foreign to the PMU's sources.
+ */
 CHECK(nmi, platform_timer, .needs = NEED_TIMER, .where = ON_BOOT_CPU)
 {
 	outside_run(BIT(SENDER_TIMER), receive_shots);

@@ -138,7 +138,8 @@ CHECK(nmi, nested)
 		struct trial trial = run_trial(1, take_a_fault);
 
 		if (trial.nmis && !trial.faulted)
-			return check_untested("RDPMC of a counter that does not exist did not fault");
+			return check_untested(
+				"RDPMC of a counter that does not exist did not fault");
 		expect_nesting(&trial);
 	}
 }

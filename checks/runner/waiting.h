@@ -11,13 +11,13 @@
  * As WAIT_UNTIL. Interrupts must be on, and the CPU must not be sampling. Unless an ordinary
  * interrupt on this CPU makes the condition true, whoever does so calls wait_notify().
  */
-#define AWAIT_FOR(condition, ns)                         \
-	({                                               \
-		struct wait wait_ = wait_begin(ns);      \
-		while (!(condition) && wait_on(&wait_))  \
-			;                                \
-		wait_end(&wait_);                        \
-		(condition);                             \
+#define AWAIT_FOR(condition, ns)                        \
+	({                                              \
+		struct wait wait_ = wait_begin(ns);     \
+		while (!(condition) && wait_on(&wait_)) \
+			;                               \
+		wait_end(&wait_);                       \
+		(condition);                            \
 	})
 #define AWAIT(condition) AWAIT_FOR(condition, HOST_PATIENCE_NS)
 

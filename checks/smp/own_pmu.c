@@ -15,7 +15,8 @@
 /* Longer than a host's tick, for which it may hold a guest's counters. */
 #define HOST_TICK_NS MILLISECONDS(12)
 
-/* CPUs whose indices differ in one bit, as siblings' and neighbours' do, are in different halves. */
+/* CPUs whose indices differ in one bit, as siblings' and neighbours' do, are in different halves.
+ */
 static unsigned my_half(void)
 {
 	return count_bits(this_cpu_index()) % 2;

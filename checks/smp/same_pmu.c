@@ -1,4 +1,5 @@
-/* An operating system reads one CPU's PMU, or one of each core type, and trusts the rest to match. */
+/* An operating system reads one CPU's PMU, or one of each core type, and trusts the rest to match.
+ */
 #include "checks/runner/check.h"
 #include "checks/runner/crew.h"
 #include "drivers/pmu/ibs.h"

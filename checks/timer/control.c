@@ -50,7 +50,8 @@ static void stop_each_way(void)
 {
 	for (unsigned i = 0; i < ARRAY_SIZE(modes); i++) {
 		this_cpu_write(current_mode, modes[i]);
-		check_about(NULL, i ? "periodic, after a count of 0" : "one-shot, after a count of 0");
+		check_about(NULL,
+			    i ? "periodic, after a count of 0" : "one-shot, after a count of 0");
 		until_in_time(write_zero, SHOT_NS);
 		check_about(NULL, i ? "periodic, masked" : "one-shot, masked");
 		until_in_time(mask, SHOT_NS);
@@ -144,7 +145,8 @@ static void change_modes(void)
 	}
 }
 
-/* A change between one-shot and periodic takes effect, and neither restarts nor starts the count. */
+/* A change between one-shot and periodic takes effect, and neither restarts nor starts the count.
+ */
 CHECK(timer, mode_change, .where = ON_BOOT_CPU)
 {
 	time_on_every_cpu(change_modes);

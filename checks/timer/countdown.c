@@ -72,7 +72,8 @@ CHECK(timer, periodic, .where = ON_BOOT_CPU)
 static bool expect_full_length(struct countdown countdown, unsigned periods)
 {
 	uint64_t length = periods * countdown.length;
-	uint64_t slack = length / RATE_ERROR_PARTS + countdown.step + ns_to_cycles(ORDERING_SLACK_NS);
+	uint64_t slack =
+		length / RATE_ERROR_PARTS + countdown.step + ns_to_cycles(ORDERING_SLACK_NS);
 
 	return expect_interrupts_by(periods, countdown.start + length) &&
 	       expect_not_before(periods - 1, countdown.start + length, slack);

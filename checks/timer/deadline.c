@@ -163,7 +163,8 @@ static void change_deadlines(void)
 	ignore_the_other_mode();
 }
 
-/* A deadline can be past, moved either way or disarmed, and each mode ignores the other's register. */
+/* A deadline can be past, moved either way or disarmed, and each mode ignores the other's register.
+ */
 CHECK(timer, deadline_change, .needs = NEED_DEADLINE, .where = ON_BOOT_CPU)
 {
 	time_on_every_cpu(change_deadlines);

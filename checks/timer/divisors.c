@@ -54,7 +54,8 @@ static bool compare_rates(uint64_t ns)
 	return true;
 }
 
-/* Nothing bounds a timer's latency, but it does not grow with the count as a wrong divisor's does. */
+/* Nothing bounds a timer's latency, but it does not grow with the count as a wrong divisor's does.
+ */
 static void time_interrupt(unsigned shift)
 {
 	uint64_t percent_of_length = 0;

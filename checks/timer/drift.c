@@ -64,10 +64,12 @@ static struct series judge(int64_t period)
 	}
 
 	int64_t usual = median(intervals, TICKS), middle = median(lag + THIRD, THIRD);
-	int64_t early = middle - median(lag, THIRD), late = median(lag + TICKS - THIRD, THIRD) - middle;
+	int64_t early = middle - median(lag, THIRD),
+		late = median(lag + TICKS - THIRD, THIRD) - middle;
 	uint64_t drift_ppm = DISTANCE(early + late, 0) * MILLION / (TICKS - THIRD) / period;
 	/* A step in the latency, as from a deeper sleep state, shows in one half alone. */
-	bool is_gradual = MIN(DISTANCE(early, 0), DISTANCE(late, 0)) * 4 >= DISTANCE(early + late, 0);
+	bool is_gradual =
+		MIN(DISTANCE(early, 0), DISTANCE(late, 0)) * 4 >= DISTANCE(early + late, 0);
 	struct series series = {UNSTEADY, drift_ppm, skips};
 
 	for (unsigned i = 0; i < TICKS; i++)

@@ -33,7 +33,8 @@ uint64_t interrupt_time(unsigned index);
 bool timer_is_pending(void);
 uint64_t timer_counts_to_cycles(uint64_t counts);
 
-/* Waits for at least so many interrupts, the last of them due at `tsc`. Fails if they never come. */
+/* Waits for at least so many interrupts, the last of them due at `tsc`. Fails if they never come.
+ */
 bool expect_interrupts_by(uint64_t count, uint64_t tsc);
 /* Spins until then, and expects exactly so many to have come. */
 bool expect_interrupts_at(uint64_t count, uint64_t tsc);
