@@ -7,15 +7,6 @@
 #define FAILURES_SHOWN 4
 #define NUMBER_SIZE 48
 
-struct findings {
-	const char *check;
-	struct finding finding;
-	const struct counter *counter;
-	const char *subject, *last_hint;
-	unsigned failures;
-	size_t length;
-};
-
 static PER_CPU struct findings per_cpu_report;
 /* Each record's kind and then its fields, as strings. */
 static PER_CPU char records[REPORT_SIZE];
@@ -152,6 +143,16 @@ void check_untested(const char *reason)
 void check_disturbed(const char *reason)
 {
 	conclude(OUTCOME_DISTURBED, reason);
+}
+
+struct findings report_so_far(void)
+{
+	return report;
+}
+
+void report_go_back(struct findings earlier)
+{
+	report = earlier;
 }
 
 void report_begin(unsigned cpu, const struct check *check)

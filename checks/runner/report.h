@@ -18,6 +18,19 @@ struct finding {
 	const char *reason;
 };
 
+struct findings {
+	const char *check;
+	struct finding finding;
+	const struct counter *counter;
+	const char *subject, *last_hint;
+	unsigned failures;
+	size_t length;
+};
+
+/* The calling CPU can take back all that it has reported since some moment. */
+struct findings report_so_far(void);
+void report_go_back(struct findings earlier);
+
 /* For the boot CPU, while that CPU is idle. */
 void report_begin(unsigned cpu, const struct check *check);
 struct finding report_finding(unsigned cpu);

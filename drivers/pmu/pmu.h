@@ -101,10 +101,10 @@ static inline const struct pmu *pmu_caps(void)
 	return this_cpu_ptr(per_cpu_pmu);
 }
 
-#define for_each_counter(counter)                                                       \
-	for (const struct counter *counter = pmu_caps()->counters,                      \
-				  *counter##_end = counter + pmu_caps()->counter_count; \
-	     counter < counter##_end; counter++)
+#define for_each_counter(each)                                                    \
+	for (const struct counter *each = pmu_caps()->counters,                   \
+				  *each##_end = each + pmu_caps()->counter_count; \
+	     each < each##_end; each++)
 
 /* Why this CPU has no counter to use, or NULL. */
 const char *pmu_obstacle(void);

@@ -1,0 +1,153 @@
+/* The control registers as registers: what they hold, and what they refuse. */
+#include "checks/counter/window.h"
+#include "drivers/pmu/intel.h"
+
+#define SELECT_EVENT_AND_UMASK 0xffffUL
+#define SELECT_FILTERS \
+	(SELECT_ALL_RINGS | SELECT_EDGE | SELECT_INTERRUPT | SELECT_INVERT | SELECT_CMASK(0xff))
+#define AMD_SELECT_EVENT_HIGH (0xfUL << 32)
+#define AMD_LEGACY_SELECT0 0xc0010000
+#define IN_USE_INTERRUPT BIT(63)
+
+/* No version gives these a meaning. */
+#define SELECT_RESERVED (BIT(48) | BIT(63))
+#define FIXED_CONTROL_RESERVED BIT(63)
+#define GLOBAL_RESERVED (BIT(31) | BIT(47))
+
+static bool expect_held(uint32_t write_msr, uint32_t read_msr, uint64_t value)
+{
+	uint64_t read_back = 0;
+	bool access_is_taken = try_wrmsr(write_msr, value) && try_rdmsr(read_msr, &read_back);
+
+	if (EXPECT(access_is_taken))
+		return EXPECT_BITS(read_back, value);
+	check_hint(HINT_MSR_FAULTS);
+	return false;
+}
+
+/* The enable bit goes with a real event only. The others can count nothing without it. */
+static void walk_select(const struct counter *counter, uint32_t write_msr, uint32_t read_msr)
+{
+	const struct pmu *pmu = pmu_caps();
+	uint64_t bits = SELECT_EVENT_AND_UMASK | SELECT_FILTERS;
+	uint64_t enable = counter->fixed ? SELECT_ENABLE : 0;
+
+	if (pmu->driver == PMU_AMD && pmu->version)
+		bits |= AMD_SELECT_EVENT_HIGH;
+	if (counter->fixed)
+		bits = SELECT_ALL_RINGS | SELECT_INTERRUPT;
+	check_about(counter, write_msr == read_msr ? "its control" : "its control's two addresses");
+	for_each_bit(bit, bits)
+		if (!expect_held(write_msr, read_msr,
+				 counter_control_value(counter, BIT(bit) | enable)))
+			break;
+	if (counter->events & STEADY_EVENTS)
+		expect_held(write_msr, read_msr,
+			    counter_control_value(counter, select_for(steady_event(counter))));
+	for_each_counter(other) {
+		uint64_t untouched_control = rdmsr(other->select_msr);
+
+		check_about(other, "after a write to another");
+		if (other->select_msr != counter->select_msr)
+			EXPECT_BITS(untouched_control, counter_control_value(other, 0));
+	}
+	counter_program(counter, 0);
+}
+
+/* Every bit of the selects and of the fixed and global controls reads back, and in no other. */
+CHECK(counter, read_back, .needs = NEED_PMU)
+{
+	const struct pmu *pmu = pmu_caps();
+	uint64_t firmwares = pmu->enable_mask & pmu->firmware_owned;
+
+	for_each_counter(counter) {
+		uint32_t alias = AMD_LEGACY_SELECT0 + counter->index;
+
+		walk_select(counter, counter->select_msr, counter->select_msr);
+		if (pmu->driver == PMU_AMD && counter->legacy_msr) {
+			walk_select(counter, alias, counter->select_msr);
+			walk_select(counter, counter->select_msr, alias);
+		}
+		check_about(counter, "the global control");
+		if (pmu->control_msr)
+			expect_held(pmu->control_msr, pmu->control_msr, firmwares | counter->bit);
+	}
+}
+
+/* The in-use register of Intel's version 4 shows the counters that are programmed. */
+CHECK(counter, in_use, .needs = NEED_GLOBAL)
+{
+	const struct pmu *pmu = pmu_caps();
+	uint64_t judged = (pmu->offered & ~pmu->firmware_owned) | IN_USE_INTERRUPT, in_use = 0;
+
+	if (pmu->driver != PMU_INTEL || pmu->version < 4) {
+		check_skip("no in-use register");
+		return;
+	}
+	for_each_steady_counter(counter) {
+		for (unsigned interrupts = 0; interrupts < 2; interrupts++) {
+			check_about(counter, interrupts ? "with its interrupt" : "counting");
+			counter_program(counter, select_for(steady_event(counter)) |
+							 (interrupts ? SELECT_INTERRUPT : 0));
+			if (!EXPECT(try_rdmsr(MSR_GLOBAL_IN_USE, &in_use))) {
+				check_hint(HINT_MSR_FAULTS);
+				return;
+			}
+			EXPECT_BITS(in_use & judged,
+				    counter->bit | (interrupts ? IN_USE_INTERRUPT : 0));
+			counter_program(counter, 0);
+		}
+	}
+}
+
+/* Whether it faults or not, the bits must not stick. */
+static void try_reserved(uint32_t msr, uint64_t bits, bool must_fault)
+{
+	uint64_t before = rdmsr(msr);
+
+	for_each_bit(bit, bits) {
+		bool reserved_bit_faults = !try_wrmsr(msr, before | BIT(bit));
+		uint64_t read_back = rdmsr(msr);
+
+		if (read_back != before)
+			try_wrmsr(msr, before);
+		if ((must_fault && !EXPECT(reserved_bit_faults)) || !EXPECT_BITS(read_back, before))
+			return;
+	}
+}
+
+static void try_global_reserved(const struct pmu *pmu, bool is_intel)
+{
+	check_about(NULL, "the global control");
+	try_reserved(pmu->control_msr, GLOBAL_RESERVED, is_intel);
+	check_about(NULL, "the global status, which is read-only");
+	try_reserved(pmu->status_msr, pmu->counters->bit, is_intel);
+	check_about(NULL, "the register that clears the status");
+	for_each_bit(bit, GLOBAL_RESERVED) {
+		bool reserved_bit_faults = !try_wrmsr(pmu->clear_msr, BIT(bit));
+
+		/* Linux sets them on AMD, in every PMI. */
+		EXPECT_EQ(reserved_bit_faults, is_intel);
+	}
+}
+
+/* Reserved bits never stick, and writing them faults on Intel. */
+CHECK(counter, reserved_bits, .needs = NEED_PMU)
+{
+	const struct pmu *pmu = pmu_caps();
+	bool is_intel = pmu->driver == PMU_INTEL;
+
+	for_each_counter(counter) {
+		check_about(counter, "above its width");
+		/* KVM cuts a fixed counter's value short instead, which harms nobody. */
+		try_reserved(counter->count_msr, BIT(counter->width) | BIT(63),
+			     is_intel && pmu->full_width && !counter->fixed);
+		check_about(counter, "its control");
+		if (is_intel)
+			try_reserved(counter->select_msr,
+				     counter->fixed ? FIXED_CONTROL_RESERVED : SELECT_RESERVED,
+				     true);
+	}
+	if (pmu->control_msr)
+		try_global_reserved(pmu, is_intel);
+}

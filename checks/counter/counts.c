@@ -1,0 +1,178 @@
+/* Whether the counters count what happened. */
+#include "checks/counter/window.h"
+
+/* Each of these may cost a VM exit. */
+#define EXIT_TURNS 16
+#define REPEATED_WINDOWS 64
+#define REPEATED_TURNS 16
+#define NO_EXACT_EVENT "no instruction or branch event"
+
+static void count_alone(const struct counter *counter, enum pmu_event event)
+{
+	mark_counters();
+
+	struct window window = window_on(counter, select_for(event));
+
+	window.turns = LONG_TURNS;
+	if (BIT(event) & EXACT_EVENTS)
+		window.turns = WINDOW_TURNS;
+	expect_window(&window, counter, event, NULL);
+	expect_marks(counter, "while another counts");
+}
+
+/* Each counter counts each architectural event by itself, and no other counter moves. */
+CHECK(counter, alone, .needs = NEED_PMU)
+{
+	for_each_counter(counter)
+		for_each_bit(event, counter->events)
+			UNTIL_IT_HOLDS
+				count_alone(counter, event);
+}
+
+/* Gives neighbours different events, and each counter all of its own in turn. */
+static enum pmu_event event_in_round(const struct counter *counter, unsigned round)
+{
+	unsigned events = counter->events;
+
+	for (unsigned skip = (counter->index + round) % count_bits(events); skip; skip--)
+		events &= events - 1;
+	return __builtin_ctz(events);
+}
+
+/* Without a global control they start one after another, and so see each other's writes. */
+static struct window run_together(const enum pmu_event events[COUNTERS_MAX], uint64_t turns)
+{
+	const struct pmu *pmu = pmu_caps();
+	uint64_t start = rdtsc();
+	struct window window;
+
+	if (pmu->control_msr) {
+		window = window_by_global_control(pmu->offered & ~pmu->firmware_owned);
+	} else {
+		window = window_by_select(pmu->counters, select_for(events[0]));
+		window.overhead = (uint64_t)SWITCH_OVERHEAD * (pmu->counter_count + 2);
+	}
+	window.turns = turns;
+	window.crowded = true;
+	for_each_steady_counter(counter)
+		counter_program(counter, select_for(events[counter - pmu->counters]));
+	window_run(&window);
+	for_each_counter(counter)
+		counter_program(counter, 0);
+	window.elapsed = rdtsc() - start;
+	return window;
+}
+
+static void count_together(unsigned round)
+{
+	const struct counter *first = pmu_caps()->counters;
+	enum pmu_event events[COUNTERS_MAX] = {0};
+
+	for_each_steady_counter(counter)
+		events[counter - first] = event_in_round(counter, round);
+
+	struct window window = run_together(events, LONG_TURNS);
+
+	for_each_steady_counter(counter)
+		expect_count(&window, counter, events[counter - first], counter_read(counter),
+			     "all counters run");
+}
+
+/* With all counters running at once on different events, each counts its own. */
+CHECK(counter, together, .needs = NEED_PMU)
+{
+	for (unsigned round = 0; round < count_bits(pmu_caps()->counters->events); round++)
+		UNTIL_IT_HOLDS
+			count_together(round);
+}
+
+/* A hypervisor starts them one by one, so they agree only roughly. */
+static void compare_cycles(const struct counter *reference, const struct counter *counter)
+{
+	struct window window = window_on(counter, select_for(EVENT_CYCLES));
+
+	if (pmu_caps()->control_msr)
+		window = window_by_global_control(counter->bit | reference->bit);
+	window.turns = 4 * LONG_TURNS;
+	counter_program(reference, select_for(EVENT_CYCLES));
+	window_run(&window);
+	counter_program(reference, 0);
+
+	uint64_t cycles = counter_read(counter), by_reference = counter_read(reference);
+
+	if (expect_count(&window, reference, EVENT_CYCLES, by_reference, NULL) &&
+	    expect_count(&window, counter, EVENT_CYCLES, cycles, "against the first counter"))
+		EXPECT_WITHIN(cycles, by_reference * 2 / 3, by_reference * 3 / 2);
+}
+
+/* Two counters that count the same cycles agree, general and fixed ones alike. */
+CHECK(counter, cycles_agree, .needs = NEED_PMU)
+{
+	const struct counter *reference = pmu_counter_for(EVENT_CYCLES);
+
+	check_skip("no two counters for cycles");
+	for_each_counter(counter)
+		if (counter != reference && counter->events & BIT(EVENT_CYCLES))
+			UNTIL_IT_HOLDS
+				compare_cycles(reference, counter);
+}
+
+static void count_work(enum work work, uint64_t turns)
+{
+	check_skip(NO_EXACT_EVENT);
+	for_each_counter(counter) {
+		for_each_bit(event, counter->events & EXACT_EVENTS) {
+			UNTIL_IT_HOLDS {
+				struct window window = window_on(counter, select_for(event));
+
+				window.work = work;
+				window.turns = turns;
+				expect_window(&window, counter, event, work_names[work]);
+			}
+		}
+	}
+}
+
+/* Instructions and branches of every kind are counted to the event, in short runs and long. */
+CHECK(counter, exact, .needs = NEED_PMU)
+{
+	count_work(WORK_PLAIN, 1);
+	count_work(WORK_PLAIN, 2 + check_random(WINDOW_TURNS));
+	count_work(WORK_PLAIN, 2 * LONG_TURNS);
+	count_work(WORK_BRANCHES, WINDOW_TURNS / 4);
+}
+
+/* CPUID, RDMSR, RDPMC and WRMSR, which a hypervisor emulates, count once each. */
+CHECK(counter, exits, .needs = NEED_PMU)
+{
+	for (enum work work = FIRST_EMULATED_WORK; work < WORK_COUNT; work++)
+		count_work(work, EXIT_TURNS);
+}
+
+/* An IRET counts as one instruction, but on the models whose errata say otherwise. */
+CHECK(counter, iret, .needs = NEED_PMU)
+{
+	count_work(WORK_IRET, EXIT_TURNS);
+}
+
+static void count_repeatedly(const struct counter *counter, enum pmu_event event, bool by_select)
+{
+	struct window window = by_select ? window_by_select(counter, select_for(event))
+					 : window_on(counter, select_for(event));
+
+	window.turns = REPEATED_TURNS;
+	for (unsigned i = 0; i < REPEATED_WINDOWS; i++)
+		if (!expect_window(&window, counter, event, "one of many windows"))
+			return;
+}
+
+/* A counter that is started and stopped many times in a row is right every time. */
+CHECK(counter, repeatable, .needs = NEED_PMU)
+{
+	check_skip(NO_EXACT_EVENT);
+	for_each_counter(counter)
+		if (counter->events & EXACT_EVENTS)
+			for (unsigned by_select = 0; by_select < 2; by_select++)
+				UNTIL_IT_HOLDS
+					count_repeatedly(counter, steady_event(counter), by_select);
+}

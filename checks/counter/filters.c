@@ -1,0 +1,151 @@
+/* The rings, the counter mask, its inversion and edge detection. */
+#include "arch/x86/cpu.h"
+#include "checks/counter/window.h"
+
+/* Instructions on the way to ring 3 and back. */
+#define RING_SWITCH_OVERHEAD 256
+#define FILTER_TURNS 4000
+/* More branches than any core retires in a cycle, and within every core's mask. */
+#define UNREACHED_MASK 15
+#define FIRST_ZEN_FAMILY 0x17
+
+/* As many instructions as a window of plain work, and twice its branches. */
+static void spin_in_ring3(void *unused)
+{
+	(void)unused;
+	cpu_spin(2 * WINDOW_TURNS + 2);
+}
+
+static void count_ring0(const struct counter *counter, uint64_t rings)
+{
+	enum pmu_event event = steady_event(counter);
+	struct window window = window_on(counter, (select_for(event) & ~SELECT_ALL_RINGS) | rings);
+
+	if (rings & SELECT_KERNEL) {
+		expect_window(&window, counter, event, "ring 0, selected");
+		return;
+	}
+	window_run(&window);
+	window.work = WORK_CPUID;
+	window.turns = 4;
+	window_run(&window);
+	expect_no_count(counter, counter_read(counter), "ring 0, not selected");
+}
+
+static void count_ring3(const struct counter *counter, uint64_t rings)
+{
+	enum pmu_event event = steady_event(counter);
+	struct window like = {.turns = event == EVENT_BRANCHES ? 2 * WINDOW_TURNS : WINDOW_TURNS,
+			      .overhead = RING_SWITCH_OVERHEAD};
+	uint64_t start = rdtsc();
+
+	counter_program(counter, (select_for(event) & ~SELECT_ALL_RINGS) | rings);
+	call_in_ring3(spin_in_ring3, NULL);
+	counter_program(counter, 0);
+	like.elapsed = rdtsc() - start;
+
+	uint64_t counted = counter_read(counter);
+
+	if (rings & SELECT_USER) {
+		expect_count(&like, counter, event, counted, "ring 3, selected");
+	} else if (BIT(event) & EXACT_EVENTS) {
+		check_about(counter, "ring 3, not selected");
+		EXPECT_AT_MOST(counted, RING_SWITCH_OVERHEAD);
+	}
+}
+
+/* A counter counts in ring 0 and in ring 3 exactly when its control selects that ring. */
+CHECK(counter, rings, .needs = NEED_PMU)
+{
+	static const uint64_t choices[] = {SELECT_KERNEL, SELECT_USER, SELECT_ALL_RINGS};
+
+	for_each_steady_counter(counter) {
+		for (unsigned i = 0; i < ARRAY_SIZE(choices); i++) {
+			UNTIL_IT_HOLDS
+				count_ring0(counter, choices[i]);
+			UNTIL_IT_HOLDS
+				count_ring3(counter, choices[i]);
+		}
+	}
+}
+
+/* What a filtered count of one event in a plain loop must come to. */
+struct filter {
+	const char *subject;
+	enum pmu_event event;
+	uint64_t select;
+	enum {
+		NEXT_TO_NONE, /* Each VM entry may add an edge or an idle cycle. */
+		AT_LEAST_ONE, /* And no more than the events themselves. */
+		MOST_OF_THEM, /* Cycles with an event, of which few hold several. */
+		AS_MANY_AS_CYCLES,
+	} yields;
+};
+
+static void count_filtered(const struct counter *counter, const struct filter *filter)
+{
+	struct window window = window_on(counter, select_for(filter->event) | filter->select);
+
+	window.turns = FILTER_TURNS;
+	window_run(&window);
+
+	uint64_t counted = counter_read(counter);
+	struct range range = window_range(
+		&window, filter->yields == AS_MANY_AS_CYCLES ? EVENT_CYCLES : filter->event);
+
+	if (filter->yields == NEXT_TO_NONE)
+		range = (struct range){0, FILTER_TURNS / 16};
+	else if (filter->yields == AT_LEAST_ONE)
+		range.least = 1;
+	else if (filter->yields == MOST_OF_THEM)
+		range.least /= 8;
+	check_about(counter, filter->subject);
+	if (!EXPECT_WITHIN(counted, range.least, range.most) && !counted &&
+	    check_options()->host_watchdog)
+		attempt_starved(counter, false);
+}
+
+static void try_filter(struct filter filter)
+{
+	const struct pmu *pmu = pmu_caps();
+
+	check_skip("no general counter for cycles and branches");
+	/* Masks above 3 are reserved before Zen. */
+	if (pmu->driver == PMU_AMD && pmu->cpu.family < FIRST_ZEN_FAMILY &&
+	    FIELD(filter.select, 31, 24) > 3)
+		return;
+	for_each_counter(counter)
+		if (!counter->fixed && counter->events & BIT(filter.event))
+			UNTIL_IT_HOLDS
+				count_filtered(counter, &filter);
+}
+
+/* With a counter mask, only cycles with at least that many events count. */
+CHECK(counter, cmask, .needs = NEED_PMU)
+{
+	try_filter((struct filter){"cycles with a branch", EVENT_BRANCHES, SELECT_CMASK(1),
+				   MOST_OF_THEM});
+	try_filter((struct filter){"cycles with 15 branches", EVENT_BRANCHES,
+				   SELECT_CMASK(UNREACHED_MASK), NEXT_TO_NONE});
+	try_filter((struct filter){"cycles with 2 cycles", EVENT_CYCLES, SELECT_CMASK(2),
+				   NEXT_TO_NONE});
+}
+
+/* With the mask inverted, only cycles with fewer events count. */
+CHECK(counter, invert, .needs = NEED_PMU)
+{
+	try_filter((struct filter){"cycles with under 15 branches", EVENT_BRANCHES,
+				   SELECT_INVERT | SELECT_CMASK(UNREACHED_MASK),
+				   AS_MANY_AS_CYCLES});
+	try_filter((struct filter){"cycles with no cycle", EVENT_CYCLES,
+				   SELECT_INVERT | SELECT_CMASK(1), NEXT_TO_NONE});
+}
+
+/* With edge detection, a condition counts when it begins and not while it lasts. */
+CHECK(counter, edge, .needs = NEED_PMU)
+{
+	try_filter((struct filter){"starts of a run of branches", EVENT_BRANCHES,
+				   SELECT_EDGE | SELECT_CMASK(1), AT_LEAST_ONE});
+	try_filter((struct filter){"starts of a run of cycles", EVENT_CYCLES,
+				   SELECT_EDGE | SELECT_CMASK(1), NEXT_TO_NONE});
+}

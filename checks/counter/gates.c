@@ -1,0 +1,170 @@
+/* Every way to start and stop a counter, and what may be done to one that runs. */
+#include "checks/counter/window.h"
+
+/* RDPMC and RDMSR do not wait for earlier instructions, of which a core holds some hundreds. */
+#define READ_AHEAD 1024
+
+/* Emulated instructions too, since a hypervisor counts those by other means. */
+static void expect_standstill(const struct counter *counter, const char *subject)
+{
+	uint64_t start = counter_read(counter);
+
+	cpu_spin(WINDOW_TURNS);
+	cpuid(0, 0);
+	expect_no_count(counter, counted_since(counter, start), subject);
+}
+
+static void start_and_stop(struct window window, const struct counter *counter)
+{
+	enum pmu_event event = steady_event(counter);
+
+	counter_write(counter, mark_of(counter));
+	expect_standstill(counter, "before its start");
+	if (!expect_window(&window, counter, event, "after a start"))
+		return;
+	expect_standstill(counter, "after its stop");
+	expect_window(&window, counter, event, "after a second start");
+}
+
+static void gate_by_select(const struct counter *counter, uint64_t cleared_to_stop)
+{
+	uint64_t select = select_for(steady_event(counter));
+	struct window window = window_by_select(counter, select);
+
+	window.close.value = counter_control_value(counter, select & ~cleared_to_stop);
+	wrmsr(window.close.msr, window.close.value);
+	start_and_stop(window, counter);
+}
+
+/* A counter's own control starts, stops and resumes it: by enable bit, by rings, or as a whole. */
+CHECK(counter, local_enable, .needs = NEED_PMU)
+{
+	static const uint64_t ways[] = {SELECT_ENABLE, SELECT_ALL_RINGS, UINT64_MAX};
+
+	for_each_steady_counter(counter)
+		for (unsigned way = 0; way < (counter->fixed ? 1 : ARRAY_SIZE(ways)); way++)
+			UNTIL_IT_HOLDS
+				gate_by_select(counter, ways[way]);
+}
+
+static void gate_by_own_bit(const struct counter *counter)
+{
+	const struct pmu *pmu = pmu_caps();
+	struct window window = window_by_global_control(pmu->offered & ~pmu->firmware_owned);
+
+	mark_counters();
+	for_each_steady_counter(other)
+		counter_program(other, select_for(steady_event(other)));
+	window.open.value = window.close.value | counter->bit;
+	start_and_stop(window, counter);
+	expect_marks(counter, "enabled, but not in the global control");
+}
+
+static void halt_by_own_bit(const struct counter *counter)
+{
+	window_by_global_control(counter->bit);
+	counter_program(counter, select_for(steady_event(counter)));
+	expect_standstill(counter, "all other global bits are set");
+}
+
+/* Each bit of the global control starts, stops and resumes its own counter and no other. */
+CHECK(counter, global_enable, .needs = NEED_GLOBAL)
+{
+	for_each_steady_counter(counter) {
+		UNTIL_IT_HOLDS
+			gate_by_own_bit(counter);
+		UNTIL_IT_HOLDS
+			halt_by_own_bit(counter);
+	}
+}
+
+/* The write of the new select opens the window. */
+static void reselect(const struct counter *counter, uint64_t old_select, enum pmu_event event)
+{
+	struct window window = window_by_select(counter, select_for(event));
+
+	window.overhead = SWITCH_OVERHEAD;
+	counter_write(counter, mark_of(counter));
+	counter_program(counter, old_select);
+	expect_window(&window, counter, event, "after a change of event or ring");
+}
+
+/* A running counter that is given another event or ring keeps its value and obeys at once. */
+CHECK(counter, reselect, .needs = NEED_PMU)
+{
+	check_skip("no instruction or branch event");
+	for_each_counter(counter) {
+		for_each_bit(event, counter->events & EXACT_EVENTS) {
+			UNTIL_IT_HOLDS
+				reselect(counter, select_for(event) & ~SELECT_KERNEL, event);
+			for_each_bit(old_event, counter->events & EXACT_EVENTS & ~BIT(event))
+				UNTIL_IT_HOLDS
+					reselect(counter, select_for(old_event), event);
+		}
+	}
+}
+
+/* The write itself opens the window. */
+static void write_while_running(const struct counter *counter, uint32_t msr, uint64_t value)
+{
+	enum pmu_event event = steady_event(counter);
+	struct window window = window_by_select(counter, select_for(event));
+
+	window.open = (struct msr_write){msr, value};
+	counter_program(counter, select_for(event));
+	cpu_spin(WINDOW_TURNS);
+	cpuid(0, 0);
+	window_run(&window);
+	expect_count(&window, counter, event, counted_since(counter, value), "since the write");
+}
+
+/* A write to a running counter replaces all that it had counted, and it counts on from there. */
+CHECK(counter, running_write, .needs = NEED_PMU)
+{
+	for_each_steady_counter(counter) {
+		uint64_t negative = -mark_of(counter) & LOW_BITS(counter->width);
+
+		UNTIL_IT_HOLDS
+			write_while_running(counter, counter->count_msr, 0);
+		UNTIL_IT_HOLDS
+			write_while_running(counter, counter->count_msr, negative);
+		if (counter->legacy_msr)
+			UNTIL_IT_HOLDS
+				write_while_running(counter, counter->legacy_msr, negative);
+	}
+}
+
+static uint64_t read_by(const struct counter *counter, bool by_msr)
+{
+	return by_msr ? rdmsr(counter->count_msr) : counter_read(counter);
+}
+
+static void read_while_running(const struct counter *counter, bool by_msr)
+{
+	enum pmu_event event = steady_event(counter);
+	struct window window = window_by_select(counter, select_for(event));
+	uint64_t start = rdtsc();
+
+	window.close = window.open;
+	window.overhead = READ_AHEAD;
+	counter_program(counter, select_for(event));
+
+	uint64_t before = read_by(counter, by_msr);
+
+	window_run(&window);
+
+	uint64_t after = read_by(counter, by_msr);
+
+	window.elapsed = rdtsc() - start;
+	expect_count(&window, counter, event, after - before,
+		     by_msr ? "between two RDMSRs" : "between two RDPMCs");
+}
+
+/* RDPMC and RDMSR show a running counter's present value, not the one from its last stop. */
+CHECK(counter, running_read, .needs = NEED_PMU)
+{
+	for_each_steady_counter(counter)
+		for (unsigned by_msr = 0; by_msr < 2; by_msr++)
+			UNTIL_IT_HOLDS
+				read_while_running(counter, by_msr);
+}

@@ -1,0 +1,48 @@
+/* The events that a plain loop need not cause, under work that no real core gets through without.
+ */
+#include "checks/counter/window.h"
+
+#define FIRST_TURNS 256
+/* An emulator has no cache, and may count one miss in millions of instructions. */
+#define LAST_TURNS 1048576
+#define MISS_STRIKES 3
+
+static PER_CPU uint64_t line[8] __attribute__((aligned(64)));
+
+/* Each turn loads a line that it has just flushed, and branches on a pseudo-random bit. */
+static void miss(uint64_t turns)
+{
+	uint64_t random = check_random(UINT64_MAX), loaded;
+
+	asm volatile("1: clflush %[line]; mfence; mov %[line], %[loaded]\n\t"
+		     "imul %[factor], %[random]; inc %[random]; js 2f; nop\n"
+		     "2: dec %[turns]; jnz 1b"
+		     : [turns] "+r"(turns), [random] "+r"(random), [loaded] "=&r"(loaded)
+		     : [line] "m"(*this_cpu_ptr(line)), [factor] "r"(6364136223846793005UL)
+		     : "cc", "memory");
+}
+
+static void count_misses(const struct counter *counter, enum pmu_event event)
+{
+	uint64_t counted = 0;
+
+	counter_program(counter, select_for(event));
+	for (uint64_t turns = FIRST_TURNS; turns <= LAST_TURNS && !counted; turns *= 16) {
+		miss(turns);
+		counted = counter_read(counter);
+	}
+	check_about(counter, event_names[event]);
+	if (!EXPECT_AT_LEAST(counted, 1))
+		attempt_starved(counter, false);
+}
+
+/* Flushed lines and unpredictable branches move the cache and mispredict events on each counter. */
+CHECK(counter, misses, .needs = NEED_PMU)
+{
+	check_skip("no cache or mispredict event");
+	for_each_counter(counter)
+		for_each_bit(event, counter->events & ~STEADY_EVENTS)
+			if (!check_has_failed())
+				UNTIL_IT_HOLDS_OR(MISS_STRIKES)
+					count_misses(counter, event);
+}

@@ -1,0 +1,138 @@
+/* Writing and reading a stopped counter, by each of its addresses. Nothing disturbs these. */
+#include "arch/x86/cpu.h"
+#include "checks/counter/window.h"
+#include "drivers/pmu/intel.h"
+
+#define LEAF7_EDX_HYBRID BIT(15)
+/* Past the core's counters, and past those of AMD's north bridge and last-level cache. */
+#define FAR_INDEX 63
+
+static bool expect_value(const struct counter *counter, uint32_t msr, uint64_t written,
+			 uint64_t expected)
+{
+	uint64_t by_rdmsr = 0, by_older_msr = 0;
+	bool write_is_taken = try_wrmsr(msr, written);
+	bool read_is_taken =
+		try_rdmsr(counter->count_msr, &by_rdmsr) &&
+		(!counter->legacy_msr || try_rdmsr(counter->legacy_msr, &by_older_msr));
+
+	if (!EXPECT(write_is_taken) || !EXPECT(read_is_taken)) {
+		check_hint(HINT_MSR_FAULTS);
+		return false;
+	}
+
+	uint64_t by_rdpmc = counter_read(counter);
+
+	return EXPECT_BITS(by_rdmsr, expected) && EXPECT_BITS(by_rdpmc, expected) &&
+	       (!counter->legacy_msr || EXPECT_BITS(by_older_msr, expected));
+}
+
+static void walk_bits(const struct counter *counter, uint32_t msr)
+{
+	uint64_t all = LOW_BITS(counter->width);
+
+	mark_counters();
+	check_about(counter, "full-width write");
+	for_each_bit(bit, all)
+		if (!expect_value(counter, msr, BIT(bit), BIT(bit)))
+			return;
+	if (expect_value(counter, msr, all, all) && expect_value(counter, msr, 0, 0))
+		expect_marks(counter, "after a write to another");
+}
+
+/* Every bit within a counter's width can be written, and RDMSR and RDPMC show it alike. */
+CHECK(counter, wide_write, .needs = NEED_PMU)
+{
+	check_skip("no full-width writes");
+	for_each_counter(counter)
+		if (takes_wide_writes(counter))
+			walk_bits(counter, counter->count_msr);
+}
+
+static void extend_signs(const struct counter *counter)
+{
+	static const uint64_t values[] = {
+		0x7fffffff,   0x80000000,   0xffffffff,         0,
+		0x12a5a5a5a5, 0x125a5a5a5a, 0xffffffff00000001, UINT64_MAX};
+
+	mark_counters();
+	check_about(counter, "32-bit write");
+	for (unsigned i = 0; i < ARRAY_SIZE(values); i++)
+		if (!expect_value(counter, counter->legacy_msr, values[i],
+				  (uint64_t)(int32_t)values[i] & LOW_BITS(counter->width)))
+			return;
+	expect_marks(counter, "after a write to another");
+}
+
+/* A write to a counter's older address extends bit 31 on Intel, and is taken whole on AMD. */
+CHECK(counter, legacy_write, .needs = NEED_PMU)
+{
+	check_skip("the counters have one address each");
+	for_each_counter(counter) {
+		if (counter->legacy_msr && pmu_caps()->driver == PMU_INTEL)
+			extend_signs(counter);
+		else if (counter->legacy_msr)
+			walk_bits(counter, counter->legacy_msr);
+	}
+}
+
+static void expect_rdpmc_fault(uint32_t index, const char *subject)
+{
+	uint64_t value;
+	bool rdpmc_faults = !try_rdpmc(index, &value);
+
+	check_about(NULL, subject);
+	EXPECT(rdpmc_faults);
+}
+
+static uint32_t first_absent(uint32_t counter_bits)
+{
+	return __builtin_ctz(~counter_bits);
+}
+
+/* RDPMC of a counter that does not exist faults. */
+CHECK(counter, rdpmc_index, .needs = NEED_PMU)
+{
+	const struct pmu *pmu = pmu_caps();
+
+	expect_rdpmc_fault(FAR_INDEX, "general counter 63");
+	expect_rdpmc_fault(RDPMC_FIXED | FAR_INDEX, "fixed counter 63");
+	/* Silicon may have more counters than CPUID admits: hybrid parts and early Core 2 do. */
+	if (pmu->driver != PMU_INTEL || !pmu->cpu.virtual || cpuid(7, 0).edx & LEAF7_EDX_HYBRID)
+		return;
+	expect_rdpmc_fault(first_absent(pmu->offered), "the first absent general counter");
+	expect_rdpmc_fault(RDPMC_FIXED | first_absent(pmu->offered >> FIXED_BIT_BASE),
+			   "the first absent fixed counter");
+}
+
+struct user_read {
+	uint32_t index;
+	uint64_t value;
+	bool faults;
+};
+
+static void read_in_ring3(void *argument)
+{
+	struct user_read *read = argument;
+
+	read->faults = !try_rdpmc(read->index, &read->value);
+}
+
+/* In ring 3, RDPMC reads each counter while CR4.PCE is set, and faults while it is clear. */
+CHECK(counter, rdpmc_user, .needs = NEED_PMU)
+{
+	mark_counters();
+	for_each_counter(counter) {
+		struct user_read rdpmc = {counter->rdpmc_index};
+
+		check_about(counter, "CR4.PCE set");
+		cpu_allow_user_rdpmc(true);
+		call_in_ring3(read_in_ring3, &rdpmc);
+		if (EXPECT(!rdpmc.faults))
+			EXPECT_BITS(rdpmc.value, mark_of(counter));
+		check_about(counter, "CR4.PCE clear");
+		cpu_allow_user_rdpmc(false);
+		call_in_ring3(read_in_ring3, &rdpmc);
+		EXPECT(rdpmc.faults);
+	}
+}

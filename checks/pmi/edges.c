@@ -1,0 +1,101 @@
+/* When a counter overflows, and when it does not. */
+#include "checks/pmi/trap.h"
+
+/* The counter's own value says whether it has wrapped, so that AMD is judged as sharply. */
+static void stop_at_the_edge(const struct counter *counter, enum pmu_event event)
+{
+	struct window window = window_on(counter, select_for(event) | SELECT_INTERRUPT);
+
+	counter_write(counter, 0);
+	if (!expect_window(&window, counter, event, NULL))
+		return;
+
+	uint64_t events = counter_read(counter);
+
+	for (uint64_t period = events + 2; period >= events - 1; period--) {
+		counter_write(counter, -period);
+		wrmsr(pmu_caps()->clear_msr, counter->bit);
+		window_run(&window);
+
+		bool has_wrapped = counter_has_wrapped(counter, counter_read(counter));
+
+		if (!expect_status(counter, has_wrapped ? counter->bit : 0,
+				   has_wrapped ? "stopped at or just past zero"
+					       : "stopped just short of zero"))
+			return;
+	}
+}
+
+static void approach_overflow(const struct counter *counter)
+{
+	enum pmu_event event = steady_event(counter);
+
+	if (!(BIT(event) & EXACT_EVENTS))
+		return;
+
+	struct window window = window_on(counter, interrupting(counter));
+
+	counter_write(counter, -(window_range(&window, event).most + 1));
+	/* An SMI can carry it over after all. */
+	trap_permit(1);
+	window_run(&window);
+	check_about(counter, "stopped just short of zero");
+	if (!expect_no_interrupt() || !pmu_caps()->status_msr)
+		return;
+	trap_mask();
+	stop_at_the_edge(counter, event);
+}
+
+/* A counter overflows on the step to zero: not one event sooner, and not one later. */
+CHECK(pmi, overflow_point, .needs = NEED_PMU)
+{
+	trap_try_each_counter(approach_overflow);
+}
+
+static bool expect_quiet(const struct counter *counter, uint32_t msr, uint64_t value,
+			 const char *subject)
+{
+	struct window window = window_by_select(counter, interrupting(counter));
+
+	wrmsr(msr, value & LOW_BITS(counter->width));
+	window.close = window.open;
+	window.work = WORK_CPUID;
+	window.turns = 4;
+	window_run(&window);
+	cpu_spin(WINDOW_TURNS);
+
+	uint64_t interrupts = trap.interrupts;
+
+	return expect_status(counter, 0, subject) && EXPECT_EQ(interrupts, 0);
+}
+
+/* The first write finds the counter stopped, and the rest find it running. */
+static void write_without_wrapping(const struct counter *counter)
+{
+	uint64_t carries = BIT(31) | BIT(32) | BIT(counter->width - 1);
+
+	counter_write(counter, UINT64_MAX);
+	if (!expect_quiet(counter, counter->count_msr, 0, "zero written over all ones"))
+		return;
+	for (unsigned i = 0; i < 2 && counter->legacy_msr; i++) {
+		if (!expect_quiet(counter, counter->legacy_msr, BIT(31), "bit 31 written")) {
+			check_hint(HINT_FALSE_OVERFLOW);
+			return;
+		}
+		counter_program(counter, 0);
+	}
+	if (!expect_quiet(counter, counter->count_msr, -(uint64_t)INT32_MAX, "a long period") ||
+	    !expect_quiet(counter, counter->count_msr, 0, "zero written over a period"))
+		return;
+	for_each_bit(bit, takes_wide_writes(counter) ? carries : BIT(31))
+		if (!expect_quiet(counter, counter->count_msr, BIT(bit) - SHORT_PERIOD,
+				  "a carry within the width"))
+			return;
+	expect_no_interrupt();
+}
+
+/* No write, emulated instruction or inner carry makes a counter overflow that has not wrapped. */
+CHECK(pmi, false_overflow, .needs = NEED_PMU)
+{
+	trap_try_each_counter(write_without_wrapping);
+}

@@ -1,0 +1,77 @@
+/* Intel's freeze on PMI: by the global control in versions 2 and 3, and by a status bit since. */
+#include "checks/pmi/trap.h"
+#include "drivers/pmu/intel.h"
+
+static bool expect_motion(const struct counter *counter, bool moves, const char *subject)
+{
+	uint64_t start = counter_read(counter);
+
+	cpu_spin(10 * WINDOW_TURNS);
+
+	bool is_counting = counted_since(counter, start);
+
+	check_about(counter, subject);
+	if (EXPECT_EQ(is_counting, moves))
+		return true;
+	if (moves && check_options()->host_watchdog)
+		attempt_starved(counter, false);
+	return false;
+}
+
+static bool expect_frozen(const struct pmu *pmu)
+{
+	bool is_streamlined = pmu->version >= 4;
+	uint64_t control = rdmsr(pmu->control_msr) & ~pmu->firmware_owned;
+	uint64_t frozen_bit = rdmsr(pmu->status_msr) & STATUS_FROZEN;
+
+	return EXPECT_BITS(control, is_streamlined ? pmu->enable_mask & ~pmu->firmware_owned : 0) &&
+	       EXPECT_BITS(frozen_bit, is_streamlined ? STATUS_FROZEN : 0);
+}
+
+static void freeze_and_thaw(const struct counter *counter)
+{
+	const struct pmu *pmu = pmu_caps();
+	const struct counter *other = pmu->counters + (counter == pmu->counters);
+
+	if (pmu->counter_count < 2 || !(other->events & STEADY_EVENTS))
+		other = counter;
+	if (!expect_run_over(counter, interrupting(counter) & ~SELECT_INTERRUPT))
+		return;
+	wrmsr(pmu->clear_msr, counter->bit);
+	counter_program(other, select_for(steady_event(other)));
+	if (!expect_motion(other, true, "after an overflow with no PMI"))
+		return;
+	trap_permit(1);
+	counter_write(counter, -SHORT_PERIOD);
+	counter_program(counter, interrupting(counter));
+	check_about(counter, "freezing");
+	if (!expect_wrap(counter, false))
+		return;
+	trap_settle();
+
+	uint64_t interrupts = trap.interrupts;
+
+	if (!EXPECT_EQ(interrupts, 1) || !expect_motion(counter, false, "frozen by its PMI") ||
+	    !expect_motion(other, false, "frozen by another's PMI") || !expect_frozen(pmu))
+		return;
+	wrmsr(pmu->clear_msr, counter->bit | (pmu->clearable & STATUS_FROZEN));
+	if (pmu->version < 4)
+		wrmsr(pmu->control_msr, pmu->enable_mask);
+	if (expect_motion(counter, true, "thawed"))
+		expect_motion(other, true, "thawed");
+}
+
+/* With freeze on PMI, a PMI stops all counters until software lets them go. */
+CHECK(pmi, freeze, .needs = NEED_FREEZE)
+{
+	uint64_t before;
+
+	/* KVM shows the CPUID bit that implies it, and then refuses or drops the write. */
+	check_skip("freeze on PMI cannot be turned on");
+	if (!try_rdmsr(MSR_DEBUG_CONTROL, &before) ||
+	    !try_wrmsr(MSR_DEBUG_CONTROL, before | DEBUG_FREEZE_ON_PMI))
+		return;
+	if (rdmsr(MSR_DEBUG_CONTROL) & DEBUG_FREEZE_ON_PMI)
+		trap_try_each_counter(freeze_and_thaw);
+	wrmsr(MSR_DEBUG_CONTROL, before);
+}
