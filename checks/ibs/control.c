@@ -1,0 +1,177 @@
+/* What the control registers promise: the period, the enable bit and the valid bit. */
+#include "checks/ibs/unit.h"
+
+#define SHORT_PERIOD 0x400UL
+#define STEPS_PER_PERIOD 16
+#define STEPS_MAX (2 * STEPS_PER_PERIOD * INSTRUCTIONS_PER_EVENT_MAX)
+/* SMIs, interrupts and flushed ops move a single measurement either way. */
+#define TRIES 8
+
+/* Every bit of a period reads back, and every register that CPUID offers can be read. */
+CHECK(ibs, registers, .needs = NEED_IBS)
+{
+	const struct ibs *ibs = ibs_caps();
+	uint64_t value;
+
+	for_each_unit(unit) {
+		uint64_t field = ibs_encode_period(ibs_round_period(unit->kind, UINT64_MAX));
+
+		if (unit->kind == SOURCE_IBS_OP && ibs->counts_ops)
+			field |= IBS_OP_COUNT_OPS;
+		/* Bits are cleared one at a time, because the lowest periods are reserved. */
+		for_each_bit(bit, field) {
+			wrmsr(unit->control_msr, field & ~BIT(bit));
+
+			uint64_t control =
+				rdmsr(unit->control_msr) & (field | unit->enable | unit->valid);
+
+			EXPECT_BITS(control, field & ~BIT(bit));
+		}
+	}
+
+	const struct {
+		uint32_t msr;
+		bool exists;
+		const char *name;
+	} registers[] = {
+		{MSR_IBS_FETCH_LINEAR, ibs->fetch, "IbsFetchLinAd"},
+		{MSR_IBS_FETCH_PHYSICAL, ibs->fetch, "IbsFetchPhysAd"},
+		{MSR_IBS_FETCH_EXTENDED, ibs->has_fetch_extended, "IbsFetchCtlExtd"},
+		{MSR_IBS_OP_RIP, ibs->op, "IbsOpRip"},
+		{MSR_IBS_OP_DATA, ibs->op, "IbsOpData"},
+		{MSR_IBS_OP_DATA2, ibs->op, "IbsOpData2"},
+		{MSR_IBS_OP_DATA3, ibs->op, "IbsOpData3"},
+		{MSR_IBS_OP_DATA4, ibs->has_op_data4, "IbsOpData4"},
+		{MSR_IBS_DATA_LINEAR, ibs->op, "IbsDcLinAd"},
+		{MSR_IBS_DATA_PHYSICAL, ibs->op, "IbsDcPhysAd"},
+		{MSR_IBS_BRANCH_TARGET, ibs->has_branch_target, "IbsBrTarget"},
+	};
+
+	for (unsigned i = 0; i < ARRAY_SIZE(registers); i++) {
+		bool is_readable = !registers[i].exists || try_rdmsr(registers[i].msr, &value);
+
+		check_about(NULL, registers[i].name);
+		if (!EXPECT(is_readable))
+			check_hint(HINT_MSR_FAULTS);
+	}
+}
+
+/* Sixteenths of the period, in instructions, until the unit has a sample. */
+static uint64_t count_steps(const struct ibs_unit *unit, uint64_t period, uint64_t mode,
+			    uint64_t most)
+{
+	uint64_t steps = 0;
+
+	unit_arm(unit, period, mode);
+	while (steps <= most && !unit_has_sample(unit)) {
+		loop_run(long_loops, period / STEPS_PER_PERIOD);
+		steps++;
+	}
+	unit_stop(unit);
+	return steps;
+}
+
+static bool expect_steps(const struct ibs_unit *unit, uint64_t period, uint64_t mode,
+			 uint64_t least, uint64_t most)
+{
+	uint64_t sixteenths_of_period = 0;
+
+	for (unsigned try = 0; try < TRIES; try++) {
+		sixteenths_of_period = count_steps(unit, period, mode, 2 * most);
+		if (sixteenths_of_period >= least && sixteenths_of_period <= most)
+			break;
+	}
+	return EXPECT_WITHIN(sixteenths_of_period, least, most);
+}
+
+/* A period with one of its high bits set does not end when the bits below have run out. */
+static void expect_high_bits(const struct ibs_unit *unit, uint64_t low_period, uint64_t low_steps)
+{
+	uint64_t high_bits = ibs_round_period(unit->kind, UINT64_MAX) & -(64 * low_period);
+
+	for_each_bit(bit, high_bits) {
+		bool ends_early = true;
+
+		for (unsigned try = 0; try < TRIES && ends_early; try++) {
+			unit_arm(unit, BIT(bit) | low_period, 0);
+			loop_run(long_loops, 2 * low_period * low_steps / STEPS_PER_PERIOD);
+			ends_early = unit_has_sample(unit);
+		}
+		EXPECT(!ends_early);
+	}
+	unit_stop(unit);
+}
+
+/* A unit samples after its period: so many ops, or cycles or fetches in proportion to it. */
+CHECK(ibs, period, .needs = NEED_IBS)
+{
+	for_each_unit(unit) {
+		uint64_t base = 0x4000, steps = 0;
+
+		/* What disturbs a measurement mostly adds events, and so shortens it. */
+		for (unsigned try = 0; try < 3; try++) {
+			uint64_t measured = count_steps(unit, base, 0, STEPS_MAX);
+
+			steps = MAX(steps, measured);
+		}
+
+		uint64_t sixteenths_of_period = steps;
+
+		/* The loop takes at most a few cycles, and one fetch, for each instruction. */
+		if (!EXPECT_WITHIN(sixteenths_of_period, STEPS_PER_PERIOD / 4, STEPS_MAX))
+			continue;
+		/* Wide, because the other thread of the core takes its share of the cycles. */
+		expect_steps(unit, 4 * base, 0, steps / 3, 3 * steps);
+		expect_high_bits(unit, SHORT_PERIOD, steps);
+		if (unit->kind != SOURCE_IBS_OP || !ibs_caps()->counts_ops)
+			continue;
+		check_about(NULL, "IBS op, counting ops");
+		/* Polling and a mispredicted exit add a few hundred ops to each step. */
+		for (uint64_t period = 0x10000; period <= 0x40000; period *= 2)
+			expect_steps(unit, period, IBS_OP_COUNT_OPS, STEPS_PER_PERIOD * 7 / 8,
+				     STEPS_PER_PERIOD + 1);
+	}
+}
+
+static void run_for_many_periods(const struct known_loop *loop)
+{
+	loop_run(loop, 2 * INSTRUCTIONS_PER_EVENT_MAX * SHORT_PERIOD);
+}
+
+/* Only an enabled unit sets its valid bit, and it keeps its sample until software clears the bit.
+ */
+CHECK(ibs, valid_bit, .needs = NEED_IBS)
+{
+	for_each_unit(unit) {
+		wrmsr(unit->control_msr, ibs_encode_period(SHORT_PERIOD));
+		run_for_many_periods(long_loops);
+
+		bool samples_while_disabled = unit_has_sample(unit);
+
+		if (!EXPECT(!samples_while_disabled) ||
+		    !unit_take_sample(unit, long_loops, SHORT_PERIOD))
+			continue;
+
+		uint64_t sampled_address = rdmsr(unit->address_msr);
+
+		run_for_many_periods(&long_loops[1]);
+
+		uint64_t address_later = rdmsr(unit->address_msr);
+		uint64_t bits_later = rdmsr(unit->control_msr) & (unit->enable | unit->valid);
+
+		EXPECT_BITS(address_later, sampled_address);
+		EXPECT_BITS(bits_later, unit->enable | unit->valid);
+		for_each_unit(other) {
+			bool has_the_other_units_sample = other != unit && unit_has_sample(other);
+
+			EXPECT(!has_the_other_units_sample);
+		}
+		check_about(NULL, unit->name);
+		unit_stop(unit);
+		run_for_many_periods(long_loops);
+
+		bool is_valid_after_stop = unit_has_sample(unit);
+
+		EXPECT(!is_valid_after_stop);
+	}
+}

@@ -1,0 +1,115 @@
+/* IBS through its driver, where it shares the NMI and the throttle with other sources. */
+#include "checks/ibs/unit.h"
+#include "checks/throttle/overload.h"
+#include "drivers/apic/lapic.h"
+
+#define STOPS 8
+#define STOP_PERIOD 0x200
+
+#define SHARED_PERIOD 0x2000
+#define SAMPLES_EACH 16
+#define FOREIGN_NMIS_SEEN 2
+/* One that merges with a sample's NMI cannot be seen. */
+#define FOREIGN_NMIS_MAX 64
+
+/* Sends one, and returns whether it was logged as unclaimed. */
+static bool foreign_nmi_is_logged(const struct overload *overload)
+{
+	uint64_t nmis = overload_count(overload, STAT_NMIS), unclaimed = stat_here(STAT_UNCLAIMED);
+
+	check_allow_unclaimed(1);
+	lapic_send_nmi(this_cpu_index());
+	overload_reaches(overload, STAT_NMIS, nmis + 1);
+	return stat_here(STAT_UNCLAIMED) > unclaimed;
+}
+
+/* An NMI that is on its way when a unit stops is accounted for, and no later one is mistaken for
+ * it. */
+CHECK(ibs, stop, .needs = NEED_IBS)
+{
+	struct overload overload = {.config = units_config()};
+
+	overload.config.period = STOP_PERIOD;
+	for_each_unit(unit) {
+		uint64_t before = stat_here(STAT_UNCLAIMED);
+
+		overload.config.sources = BIT(unit->kind);
+		for (unsigned stop = 0; stop < STOPS; stop++) {
+			overload_start(&overload);
+			cpu_spin(1 + check_random(2 * STOP_PERIOD));
+			sampling_stop();
+		}
+		loop_run(long_loops, INSTRUCTIONS_PER_EVENT_MAX * STOP_PERIOD);
+
+		uint64_t unclaimed_nmis = stat_here(STAT_UNCLAIMED) - before;
+		uint64_t control = rdmsr(unit->control_msr) & (unit->enable | unit->valid);
+
+		EXPECT_EQ(unclaimed_nmis, 0);
+		EXPECT_BITS(control, 0);
+	}
+	EXPECT(foreign_nmi_is_logged(&overload));
+}
+
+/* The fetch unit may count nothing in the overload's own loop. */
+static void work_until_sampled(const struct overload *overload, enum source_kind kind)
+{
+	for (unsigned step = 0; step < SAMPLES_EACH * INSTRUCTIONS_PER_EVENT_MAX * 4 &&
+				overload_count(overload, STAT_SAMPLES + kind) < SAMPLES_EACH;
+	     step++) {
+		loop_run(long_loops, SHARED_PERIOD);
+		cpu_relax();
+	}
+
+	uint64_t samples = overload_count(overload, STAT_SAMPLES + kind);
+
+	check_about(NULL, source_names[kind]);
+	if (EXPECT_AT_LEAST(samples, 1) && samples < SAMPLES_EACH)
+		check_disturbed("a source got too few samples");
+}
+
+/* Both units, a core counter and foreign NMIs run together, and none takes another's interrupt. */
+CHECK(ibs, together, .needs = NEED_IBS | NEED_PMU)
+{
+	struct overload overload = {.config = units_config()};
+	struct sampling_config *config = &overload.config;
+	const struct counter *reference = pmu_caps()->counters + pmu_caps()->counter_count - 1;
+	unsigned foreign_nmis_logged = 0;
+
+	if (pmu_caps()->counter_count < 2) {
+		check_untested("too few counters to sample with one and count with another");
+		return;
+	}
+	config->sources |= BIT(SOURCE_PMU);
+	config->period = SHARED_PERIOD;
+	config->rate *= 10;
+	overload_start(&overload);
+
+	uint64_t core_before = overload_count(&overload, STAT_SAMPLES + SOURCE_PMU);
+
+	counter_program(reference, select_for(config->event));
+	for (unsigned sent = 0; sent < FOREIGN_NMIS_MAX && foreign_nmis_logged < FOREIGN_NMIS_SEEN;
+	     sent++) {
+		loop_run(long_loops, 1 + check_random(4 * SHARED_PERIOD));
+		foreign_nmis_logged += foreign_nmi_is_logged(&overload);
+	}
+	for_each_bit(kind, config->sources)
+		work_until_sampled(&overload, kind);
+
+	uint64_t core_samples = overload_count(&overload, STAT_SAMPLES + SOURCE_PMU) - core_before;
+	uint64_t periods = counter_read(reference) / SHARED_PERIOD;
+
+	check_about(NULL, NULL);
+	EXPECT_AT_LEAST(foreign_nmis_logged, FOREIGN_NMIS_SEEN);
+	/* One period had begun before the count did, and one may have ended as it began. */
+	EXPECT_AT_MOST(core_samples, periods + 2);
+	overload_finish(&overload);
+}
+
+/* A storm from both units is held to one limit for the two. */
+CHECK(ibs, throttle, .needs = NEED_IBS)
+{
+	struct overload overload;
+
+	if (overload_prepare(&overload, units_config()))
+		overload_run(&overload, 2);
+}

@@ -1,0 +1,43 @@
+/* The two IBS units, driven directly. Their LVT entry is masked unless a check changes it. */
+#pragma once
+
+#include "checks/runner/check.h"
+#include "checks/runner/known_loop.h"
+#include "drivers/pmu/ibs.h"
+
+/* A fetch brings up to 64 bytes of the loop, and a core retires fewer ops in a cycle. */
+#define INSTRUCTIONS_PER_EVENT_MAX 32
+
+struct ibs_unit {
+	const char *name;
+	enum source_kind kind;
+	uint32_t control_msr, address_msr;
+	uint64_t enable, valid;
+};
+
+/* The next unit that this CPU has, which later failures are then about. NULL starts and ends. */
+const struct ibs_unit *unit_after(const struct ibs_unit *unit);
+
+#define for_each_unit(unit) for (const struct ibs_unit *unit = NULL; (unit = unit_after(unit));)
+
+/* Starts a whole period. `mode` holds further bits of the control register. */
+void unit_arm(const struct ibs_unit *unit, uint64_t period, uint64_t mode);
+
+static inline void unit_stop(const struct ibs_unit *unit)
+{
+	wrmsr(unit->control_msr, 0);
+}
+
+static inline bool unit_has_sample(const struct ibs_unit *unit)
+{
+	return rdmsr(unit->control_msr) & unit->valid;
+}
+
+/* Arms the unit and runs the loop until it has a sample, which it expects. */
+bool unit_take_sample(const struct ibs_unit *unit, const struct known_loop *loop, uint64_t period);
+
+/* Whether the sample that the unit holds has an address. */
+bool unit_has_address(const struct ibs_unit *unit);
+
+/* Through the driver: all of this CPU's units, which count ops rather than cycles if they can. */
+struct sampling_config units_config(void);

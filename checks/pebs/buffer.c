@@ -1,0 +1,104 @@
+#include "checks/pebs/buffer.h"
+
+#include "drivers/pmu/intel.h"
+
+#define EARLY_PRECISE_COUNTERS 4
+#define MODEL_GOLDMONT 0x5c
+#define MODEL_GOLDMONT_SERVER 0x5f
+/* Where the fixed counters' reset values start. */
+#define FIXED_RESET_SLOT 8
+#define FIXED_RESET_SLOT_FORMAT_5 32
+#define PROBE_RECORDS 4
+#define PROBE_TRIES 3
+
+bool pebs_is_borrowed(void)
+{
+	return glob_matches(span_of("KVM*"), pmu_caps()->cpu.hypervisor);
+}
+
+/* Atoms up to Goldmont have PEBS on their first counter alone. The older ones have only two. */
+static bool is_precise(const struct counter *counter)
+{
+	const struct pmu *pmu = pmu_caps();
+
+	if (counter == pebs_counter() || pebs_is_borrowed())
+		return counter == pebs_counter();
+	if (counter->fixed)
+		return pmu->pebs_baseline && counter->events & BIT(EVENT_INSTRUCTIONS);
+	if (pmu->pebs_format >= ADAPTIVE_FORMAT)
+		return true;
+	return counter->index < EARLY_PRECISE_COUNTERS &&
+	       pmu->offered & BIT(EARLY_PRECISE_COUNTERS - 1) && pmu->cpu.model != MODEL_GOLDMONT &&
+	       pmu->cpu.model != MODEL_GOLDMONT_SERVER;
+}
+
+/* Branches show an address that is off by one instruction, and Golden Cove's counter 0 has them. */
+static enum pmu_event event_for(const struct counter *counter)
+{
+	return pmu_caps()->pebs_format >= ADAPTIVE_FORMAT && counter->events & BIT(EVENT_BRANCHES)
+		       ? EVENT_BRANCHES
+		       : EVENT_INSTRUCTIONS;
+}
+
+void precise_load(const struct precise *precise, uint64_t first_period, uint64_t period)
+{
+	const struct counter *counter = precise->counter;
+	unsigned slot = counter->index;
+
+	if (counter->fixed)
+		slot += pmu_caps()->pebs_format > ADAPTIVE_FORMAT ? FIXED_RESET_SLOT_FORMAT_5
+								  : FIXED_RESET_SLOT;
+	shared_write(precise->store->index, precise->store->base);
+	shared_write(precise->store->reset[slot], -period & LOW_BITS(counter->width));
+	counter_write(counter, -first_period);
+	wrmsr(MSR_GLOBAL_CLEAR, counter->bit | STATUS_BUFFER);
+}
+
+void precise_run(const struct precise *precise, const struct known_loop *loop, uint64_t events)
+{
+	counter_program(precise->counter, select_for(precise->event));
+	loop_run(loop, precise->event == EVENT_BRANCHES ? events * loop->length : events);
+	counter_program(precise->counter, 0);
+}
+
+uint64_t precise_fill(const struct precise *precise, const struct known_loop *loop,
+		      uint64_t records)
+{
+	precise_load(precise, PEBS_PERIOD, PEBS_PERIOD);
+	precise_run(precise, loop, records * PEBS_PERIOD + PEBS_PERIOD / 2);
+	return MIN(precise_count(precise), PEBS_CAPACITY);
+}
+
+static bool expect_records(const struct precise *precise)
+{
+	bool writes_records = false;
+
+	for (unsigned try = 0; try < PROBE_TRIES && !writes_records; try++)
+		writes_records = precise_fill(precise, short_loops, PROBE_RECORDS);
+	if (!writes_records && pebs_is_borrowed()) {
+		check_disturbed("no PEBS record came: the host may have moved the counter");
+		return false;
+	}
+	return EXPECT(writes_records);
+}
+
+void on_precise_counters(void (*function)(struct precise *precise))
+{
+	for_each_counter(counter) {
+		if (!is_precise(counter))
+			continue;
+		pebs_enable(counter, PEBS_CAPACITY + 1);
+
+		struct precise precise = {counter, event_for(counter), pebs_debug_store(),
+					  pebs_record_size()};
+
+		check_about(counter, event_names[precise.event]);
+		if (expect_records(&precise)) {
+			precise_load(&precise, PEBS_PERIOD, PEBS_PERIOD);
+			function(&precise);
+		}
+		pebs_disable();
+		counter_write(counter, 0);
+	}
+	check_about(NULL, NULL);
+}

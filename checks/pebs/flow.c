@@ -1,0 +1,89 @@
+/* When records are written, and when they are not. */
+#include "checks/pebs/buffer.h"
+#include "drivers/pmu/intel.h"
+
+#define RECORDS 32
+/* An SMI adds events, and a host may stop the counter for a while. */
+#define TRIES 5
+#define SMALL_CAPACITY 4
+#define UNTOUCHED 0x5a5a5a5a5a5a5a5a
+
+static void expect_period(const struct precise *precise, uint64_t period)
+{
+	/* Arming and the assist can each let a few events pass, in every period. */
+	uint64_t least = RECORDS - RECORDS / 8, most = RECORDS + 1, records = 0;
+
+	for (unsigned try = 0; try < TRIES && (records < least || records > most); try++) {
+		precise_load(precise, PEBS_PERIOD, period);
+		precise_run(precise, short_loops,
+			    PEBS_PERIOD + (RECORDS - 1) * period + period / 2);
+		records = precise_count(precise);
+	}
+	EXPECT_WITHIN(records, least, most);
+}
+
+static void expect_reload(struct precise *precise)
+{
+	expect_period(precise, PEBS_PERIOD);
+	expect_period(precise, 2 * PEBS_PERIOD);
+}
+
+/* After each record the counter takes its reset value by itself, and so keeps its period. */
+CHECK(pebs, reload, .needs = NEED_PEBS)
+{
+	on_precise_counters(expect_reload);
+}
+
+static void expect_off_switches(struct precise *precise)
+{
+	const struct pmu *pmu = pmu_caps();
+	const struct counter *counter = precise->counter;
+
+	wrmsr(pmu->control_msr, pmu->enable_mask & ~counter->bit);
+
+	uint64_t records_while_stopped = precise_fill(precise, short_loops, 2);
+
+	wrmsr(pmu->control_msr, pmu->enable_mask);
+	pebs_disable();
+
+	uint64_t records_without_pebs = precise_fill(precise, short_loops, 2);
+
+	EXPECT_EQ(records_while_stopped, 0);
+	EXPECT_EQ(records_without_pebs, 0);
+}
+
+/* A counter writes no record while it is stopped, or while its PEBS enable bit is clear. */
+CHECK(pebs, enable, .needs = NEED_PEBS)
+{
+	on_precise_counters(expect_off_switches);
+}
+
+static void expect_full_buffer(struct precise *precise)
+{
+	uint64_t *beyond = (uint64_t *)precise_record(precise, SMALL_CAPACITY);
+	uint64_t words = precise->record_size / sizeof(*beyond), words_overwritten = 0, records = 0;
+
+	precise->store->maximum = (uintptr_t)beyond;
+	for (uint64_t i = 0; i < words; i++)
+		shared_write(beyond[i], UNTOUCHED);
+	/* Not a multiple of the capacity, so that an index which wraps ends elsewhere. */
+	for (unsigned try = 0; try < TRIES && records < SMALL_CAPACITY; try++)
+		records = precise_fill(precise, short_loops, 2 * SMALL_CAPACITY + 2);
+	for (uint64_t i = 0; i < words; i++)
+		words_overwritten += shared_read(beyond[i]) != UNTOUCHED;
+	EXPECT_EQ(words_overwritten, 0);
+	/* Older manuals put the maximum one byte past the last record. */
+	EXPECT_WITHIN(records, SMALL_CAPACITY - 1, SMALL_CAPACITY);
+
+	uint64_t records_after_draining = 0;
+
+	for (unsigned try = 0; try < TRIES && !records_after_draining; try++)
+		records_after_draining = precise_fill(precise, short_loops, 2);
+	EXPECT_AT_LEAST(records_after_draining, 1);
+}
+
+/* A full buffer is neither overrun nor wrapped, and takes records again once it is drained. */
+CHECK(pebs, full_buffer, .needs = NEED_PEBS)
+{
+	on_precise_counters(expect_full_buffer);
+}

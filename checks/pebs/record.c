@@ -1,0 +1,165 @@
+/* What a record holds, in each format. */
+#include "checks/pebs/buffer.h"
+#include "drivers/pmu/intel.h"
+
+#define RECORDS 16
+/* The others may fall on the few instructions that start and stop the counter. */
+#define RECORDS_IN_LOOP_MIN (RECORDS - 4)
+
+/* Offsets in 64-bit words. */
+#define LEGACY_COUNTERS 18
+#define BASIC_COUNTERS 2
+#define BASIC_WORDS 4
+#define MEMORY_WORDS 4
+#define REGISTER_WORDS 18
+/* Within the registers, whose order differs between formats only before R8. */
+#define REGISTERS_RIP 1
+#define REGISTERS_R8 10
+
+#define MSR_PEBS_DATA_CONFIG 0x3f2
+#define GROUP_MEMORY BIT(0)
+#define GROUP_REGISTERS BIT(1)
+#define SELECT_ADAPTIVE BIT(34)
+#define FIXED_ADAPTIVE(index) BIT(32 + FIXED_FIELD_BITS * (index))
+
+static struct pebs_record decode(const struct precise *precise, uint64_t number)
+{
+	return pebs_decode((uintptr_t)precise_record(precise, number));
+}
+
+static void expect_registers(const uint64_t *registers, uintptr_t event_ip,
+			     const struct known_loop *loop)
+{
+	if (!loop_holds(loop, event_ip))
+		return;
+
+	uint64_t recorded_r8 = registers[REGISTERS_R8], recorded_rip = registers[REGISTERS_RIP];
+
+	EXPECT_BITS(recorded_r8, LOOP_MARKER);
+	if (pmu_caps()->pebs_format < 2 || !pmu_caps()->pebs_is_trap || recorded_rip == loop->end)
+		return;
+	EXPECT_BITS(recorded_rip,
+		    event_ip == loop->branch ? loop->first : event_ip + LOOP_INSTRUCTION_SIZE);
+}
+
+static void expect_fields(struct precise *precise)
+{
+	unsigned format = pmu_caps()->pebs_format;
+	uint64_t earliest = rdtsc(), count = precise_fill(precise, short_loops, RECORDS);
+	uint64_t latest = rdtsc();
+	uint64_t bytes_left_over =
+		(precise->store->index - precise->store->base) % precise->record_size;
+
+	/* Nothing promises that a guest's records carry the guest's TSC. */
+	if (pebs_is_borrowed())
+		earliest = 0, latest = UINT64_MAX;
+	EXPECT_EQ(bytes_left_over, 0);
+	for (uint64_t number = 0; number < count && !check_has_failed(); number++) {
+		const uint64_t *words = precise_record(precise, number);
+		struct pebs_record record = decode(precise, number);
+
+		EXPECT_EQ(record.size, precise->record_size);
+		if (format < ADAPTIVE_FORMAT)
+			expect_registers(words, record.ip, short_loops);
+		/* Before format 3 this is a copy of the status, which errata can leave empty. */
+		if (format < 3)
+			continue;
+
+		uint64_t recorded_counters =
+			words[format < ADAPTIVE_FORMAT ? LEGACY_COUNTERS : BASIC_COUNTERS];
+
+		EXPECT_BITS(recorded_counters & pmu_caps()->enable_mask &
+				    ~pmu_caps()->firmware_owned,
+			    precise->counter->bit);
+		EXPECT_WITHIN(record.tsc, earliest, latest);
+		earliest = record.tsc;
+	}
+}
+
+/* Records have their format's size, and the right counter, time and registers. */
+CHECK(pebs, format, .needs = NEED_PEBS)
+{
+	on_precise_counters(expect_fields);
+}
+
+static void expect_addresses(struct precise *precise)
+{
+	for (const struct known_loop *loop = short_loops; loop < short_loops + 2; loop++) {
+		uint64_t count = precise_fill(precise, loop, RECORDS), records_in_loop = 0;
+
+		for (uint64_t number = 0; number < count; number++) {
+			uint64_t recorded_ip = decode(precise, number).ip;
+
+			if (!loop_holds(loop, recorded_ip))
+				continue;
+			records_in_loop++;
+			if (precise->event == EVENT_BRANCHES)
+				EXPECT_BITS(recorded_ip, loop->branch);
+			else
+				EXPECT(loop_has_instruction_at(loop, recorded_ip));
+		}
+		if (count >= RECORDS - 1)
+			EXPECT_AT_LEAST(records_in_loop, RECORDS_IN_LOOP_MIN);
+		else
+			check_disturbed("too few records came");
+	}
+}
+
+/* A record names an instruction of the loop that was running, and for a branch event the branch. */
+CHECK(pebs, addresses, .needs = NEED_PEBS)
+{
+	on_precise_counters(expect_addresses);
+}
+
+static void run_adaptive(const struct precise *precise)
+{
+	const struct counter *counter = precise->counter;
+
+	precise_load(precise, PEBS_PERIOD, PEBS_PERIOD);
+	wrmsr(counter->select_msr,
+	      counter_control_value(counter, select_for(precise->event)) |
+		      (counter->fixed ? FIXED_ADAPTIVE(counter->index) : SELECT_ADAPTIVE));
+	short_loops->run(2 * PEBS_PERIOD);
+	counter_program(counter, 0);
+}
+
+static void expect_groups(struct precise *precise)
+{
+	for (uint64_t groups = 1; groups <= (GROUP_MEMORY | GROUP_REGISTERS); groups++) {
+		unsigned registers_at = BASIC_WORDS + (groups & GROUP_MEMORY ? MEMORY_WORDS : 0);
+		unsigned words = registers_at + (groups & GROUP_REGISTERS ? REGISTER_WORDS : 0);
+
+		if (!EXPECT(try_wrmsr(MSR_PEBS_DATA_CONFIG, groups))) {
+			check_hint(HINT_MSR_FAULTS);
+			return;
+		}
+		run_adaptive(precise);
+
+		const uint64_t *record = precise_record(precise, 0);
+		uint64_t bytes_written = precise->store->index - precise->store->base;
+		uint64_t recorded_size = decode(precise, 0).size;
+		uint64_t recorded_groups = record[0] & (GROUP_MEMORY | GROUP_REGISTERS);
+
+		if (!EXPECT_AT_LEAST(bytes_written, 1) || !EXPECT_EQ(recorded_size, 8 * words))
+			break;
+		EXPECT_EQ(bytes_written % recorded_size, 0);
+		EXPECT_BITS(recorded_groups, groups);
+		if (groups & GROUP_REGISTERS)
+			expect_registers(record + registers_at, decode(precise, 0).ip, short_loops);
+	}
+
+	/* Without the counter's own adaptive bit, the groups do not apply to it. */
+	uint64_t basic_size = precise_fill(precise, short_loops, 2) ? decode(precise, 0).size : 0;
+
+	EXPECT_EQ(basic_size, 8 * BASIC_WORDS);
+	wrmsr(MSR_PEBS_DATA_CONFIG, 0);
+}
+
+/* Adaptive records carry the groups that were asked for, on the counters that ask for them. */
+CHECK(pebs, groups, .needs = NEED_PEBS)
+{
+	if (pmu_caps()->pebs_format >= ADAPTIVE_FORMAT && pmu_caps()->pebs_baseline)
+		on_precise_counters(expect_groups);
+	else
+		check_skip("no adaptive PEBS");
+}

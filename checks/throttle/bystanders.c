@@ -1,0 +1,133 @@
+/* The throttle protects the workload, and touches nothing but the sources that it holds. */
+#include "checks/throttle/overload.h"
+#include "drivers/apic/lapic.h"
+#include "kernel/source.h"
+
+/* Shorter than any handler, and no shorter than the errata allow. */
+#define LIVELOCK_PERIOD 32
+#define WORK_STEPS 1500
+#define SLOWDOWN_MAX 8
+
+#define COUNTED_TURNS 8192
+/* No core runs this many turns of a loop in one cycle, or in one reference cycle. */
+#define TURNS_PER_EVENT_MAX 16
+#define STEADY_EVENTS (BIT(EVENT_INSTRUCTIONS) | BIT(EVENT_CYCLES) | BIT(EVENT_REF_CYCLES))
+
+#define FOREIGN_NMIS 2
+/* Long enough that most foreign NMIs fall between two PMIs. */
+#define SPARSE_PERIOD 20000
+
+static uint64_t time_work(void)
+{
+	uint64_t start = rdtsc();
+
+	for (unsigned step = 0; step < WORK_STEPS; step++)
+		overload_work();
+	return rdtsc() - start;
+}
+
+/* At a period that would otherwise leave it no time at all, the workload still gets on. */
+CHECK(throttle, progress)
+{
+	struct overload overload;
+
+	if (!overload_prepare_any(&overload))
+		return;
+
+	uint64_t undisturbed = time_work();
+
+	overload.config.period = LIVELOCK_PERIOD;
+	overload_start(&overload);
+
+	uint64_t in_storm = time_work();
+
+	overload_await(&overload, STAT_THROTTLES, 1);
+	overload_finish(&overload);
+	/* Time alone cannot tell a slow handler from a host that took the core away. */
+	if (in_storm > SLOWDOWN_MAX * undisturbed)
+		check_disturbed("the workload was slow in every storm");
+}
+
+static void expect_counting(const struct counter *counter)
+{
+	uint64_t before = counter_read(counter);
+
+	cpu_spin(COUNTED_TURNS);
+
+	uint64_t events_while_held = counter_read(counter) - before;
+
+	check_about(counter, NULL);
+	EXPECT_AT_LEAST(events_while_held, COUNTED_TURNS / TURNS_PER_EVENT_MAX);
+}
+
+/* Counters that only count go on counting while the sampling one is held. */
+CHECK(throttle, counting, .needs = NEED_PMU)
+{
+	struct overload overload;
+	uint64_t counting = 0;
+
+	if (!overload_prepare_any(&overload))
+		return;
+
+	const struct counter *sampling = pmu_counter_for(overload.config.event);
+
+	/* The next one is left free, because a KVM host's watchdog may need it. */
+	for_each_counter(counter) {
+		if (counter <= sampling + 1 || !(counter->events & STEADY_EVENTS))
+			continue;
+		counter_program(counter,
+				select_for(__builtin_ctz(counter->events & STEADY_EVENTS)));
+		counting |= counter->bit;
+	}
+	if (!counting) {
+		check_untested("too few counters to sample with one and count with another");
+		return;
+	}
+	irq_disable();
+	overload_start(&overload);
+	if (overload_await(&overload, STAT_THROTTLES, 1))
+		for_each_counter(counter)
+			if (counting & counter->bit)
+				expect_counting(counter);
+	check_about(NULL, NULL);
+	overload_finish(&overload);
+}
+
+static void send_foreign_nmis(const struct overload *overload)
+{
+	check_allow_unclaimed(FOREIGN_NMIS);
+	for (unsigned sent = 0; sent < FOREIGN_NMIS; sent++) {
+		uint64_t nmis = overload_count(overload, STAT_NMIS);
+
+		lapic_send_nmi(this_cpu_index());
+
+		bool foreign_nmi_arrives = overload_reaches(overload, STAT_NMIS, nmis + 1);
+
+		EXPECT(foreign_nmi_arrives);
+	}
+}
+
+/* Foreign NMIs spend none of the limit, and neither end a hold nor make it last. */
+CHECK(throttle, foreign_nmis)
+{
+	struct overload overload;
+
+	if (!overload_prepare_any(&overload))
+		return;
+	overload.config.period = SPARSE_PERIOD;
+	irq_disable();
+	overload_start(&overload);
+	send_foreign_nmis(&overload);
+	if (overload_await(&overload, STAT_THROTTLES, 1)) {
+		cpu_spin(SIGNAL_GRACE_TURNS);
+		send_foreign_nmis(&overload);
+		cpu_spin(SIGNAL_GRACE_TURNS);
+
+		uint64_t samples = overload_count(
+			&overload, STAT_SAMPLES + __builtin_ctz(overload.config.sources));
+
+		EXPECT_EQ(samples, OVERLOAD_LIMIT);
+		overload_expect_resume(&overload);
+	}
+	overload_finish(&overload);
+}

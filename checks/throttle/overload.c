@@ -1,0 +1,210 @@
+#include "checks/throttle/overload.h"
+
+#include "checks/runner/features.h"
+#include "kernel/samples.h"
+
+#define STEP_TURNS 250
+/* A step that takes longer was not running all that time. */
+#define STEP_MAX_NS MICROSECONDS(100)
+/* A host that throttles a guest's counters lets them go at its next tick, within 10 ms. */
+#define COUNTER_PATIENCE_NS MILLISECONDS(30)
+/* A hypervisor's timers may wait for one of its threads, and that thread for a core. */
+#define TIMER_PATIENCE_NS MILLISECONDS(500)
+#define WINDOW_HZ_MIN 50
+#define WINDOW_HZ_MAX 2000
+#define RATE_MARGIN 2
+
+void overload_work(void)
+{
+	cpu_spin(STEP_TURNS);
+	cpu_relax();
+}
+
+void overload_work_for_windows(const struct overload *overload, unsigned windows)
+{
+	uint64_t end = deadline_in(SECONDS(windows) / overload->config.hz);
+
+	while (!deadline_passed(end))
+		overload_work();
+}
+
+bool overload_reaches(const struct overload *overload, enum statistic statistic, uint64_t count)
+{
+	bool needs_timer = statistic == STAT_WINDOWS || statistic == STAT_TICKS ||
+			   overload->config.sources & BIT(SOURCE_TIMER);
+	uint64_t patience = ns_to_cycles((needs_timer ? TIMER_PATIENCE_NS : COUNTER_PATIENCE_NS) +
+					 SECONDS(2) / overload->config.hz);
+	uint64_t longest_step = ns_to_cycles(STEP_MAX_NS), worked = 0;
+
+	while (overload_count(overload, statistic) < count) {
+		uint64_t start = rdtsc();
+
+		if (worked > patience)
+			return false;
+		overload_work();
+
+		uint64_t step = rdtsc() - start;
+
+		worked += MIN(step, longest_step);
+	}
+	return true;
+}
+
+bool overload_await(const struct overload *overload, enum statistic statistic, uint64_t count)
+{
+	if (overload_reaches(overload, statistic, count))
+		return true;
+	check_disturbed("interrupts came too slowly to reach the limit");
+	return false;
+}
+
+bool overload_expect_resume(const struct overload *overload)
+{
+	uint64_t windows = overload_count(overload, STAT_WINDOWS);
+	uint64_t pmis = overload_count(overload, STAT_PMIS);
+
+	irq_enable();
+
+	bool tick_opens_a_window = overload_reaches(overload, STAT_WINDOWS, windows + 1);
+
+	if (!EXPECT(tick_opens_a_window))
+		return false;
+
+	bool sampling_resumes = overload_reaches(overload, STAT_PMIS, pmis + 1);
+
+	return EXPECT(sampling_resumes);
+}
+
+void overload_start(struct overload *overload)
+{
+	for (unsigned statistic = 0; statistic < STAT_COUNT; statistic++)
+		overload->before[statistic] = stat_here(statistic);
+	overload->started = rdtsc();
+	sampling_start(&overload->config);
+}
+
+static void stop(void)
+{
+	irq_enable();
+	sampling_stop();
+}
+
+void overload_finish(struct overload *overload)
+{
+	const struct sampling_config *config = &overload->config;
+
+	stop();
+
+	uint64_t limit = overload_limit(overload), sources = count_bits(config->sources);
+	uint64_t whole_windows = (rdtsc() - overload->started) / (clock_hz() / config->hz);
+	uint64_t windows = overload_count(overload, STAT_WINDOWS);
+	uint64_t interrupts = overload_count(overload, STAT_PMIS);
+	uint64_t claimed_nmis = overload_count(overload, STAT_CLAIMED);
+	/* Counters that do not halt together can each overflow while the handler stops the rest. */
+	uint64_t overrun = 2 * (config->counters - 1);
+	/* The first source is held when the window has room only for the others. */
+	uint64_t least = overload_count(overload, STAT_THROTTLES) * (limit - (sources - 1));
+
+	/* One opens at the start, and one may open half a window early. */
+	EXPECT_AT_MOST(windows, whole_windows + 2);
+	EXPECT_WITHIN(interrupts, least, windows * limit + overrun);
+	EXPECT_AT_MOST(claimed_nmis, interrupts);
+}
+
+void overload_run(struct overload *overload, unsigned engagements)
+{
+	overload_start(overload);
+	for (unsigned count = 1; count <= engagements; count++)
+		if (!overload_await(overload, STAT_THROTTLES, count))
+			break;
+	overload_finish(overload);
+}
+
+/* The longest gap is left out: the CPU may have been away. */
+static uint64_t interrupts_per_second(struct sample_reader reader)
+{
+	uint64_t last = 0, gaps = 0, span = 0, longest = 0;
+
+	for (struct sample sample; sample_read(&reader, &sample, NULL); last = sample.tsc) {
+		if (!last || sample.tsc <= last)
+			continue;
+		gaps++;
+		span += sample.tsc - last;
+		longest = MAX(longest, sample.tsc - last);
+	}
+	return span > longest ? (gaps - 1) * clock_hz() / (span - longest) : 0;
+}
+
+/* Lowers the rate to one that leaves a margin, by timing so many interrupts. */
+static bool calibrate(struct overload *overload, struct sampling_config config, unsigned wanted)
+{
+	const char *obstacle = sampling_obstacle(&config);
+
+	if (obstacle) {
+		check_skip(obstacle);
+		return false;
+	}
+	if (!config.period)
+		config.period = sampling_period(&config, __builtin_ctz(config.sources));
+
+	struct overload trial = {.config = config};
+	struct sample_reader reader = samples_from_now();
+
+	trial.config.rate = 2 * wanted * config.hz;
+	overload_start(&trial);
+
+	uint64_t at_start = overload_count(&trial, STAT_PMIS);
+
+	overload_reaches(&trial, STAT_PMIS, at_start + wanted);
+	stop();
+
+	bool sampling_interrupts = samples_from_now().next != reader.next;
+	uint64_t reachable = interrupts_per_second(reader) / RATE_MARGIN;
+
+	if (!EXPECT(sampling_interrupts)) {
+		check_hint(HINT_PMI_LOST);
+		return false;
+	}
+	config.rate = MIN(MAX(reachable, OVERLOAD_LIMIT * WINDOW_HZ_MIN), config.rate);
+	overload->config = config;
+	return true;
+}
+
+bool overload_prepare(struct overload *overload, struct sampling_config config)
+{
+	if (!calibrate(overload, config, 4 * OVERLOAD_LIMIT))
+		return false;
+	overload->config.hz = MIN(overload->config.rate / OVERLOAD_LIMIT, WINDOW_HZ_MAX);
+	overload->config.rate = overload->config.hz * OVERLOAD_LIMIT;
+	return true;
+}
+
+/* A machine that has lost its PMU must not pass on the timer's merits. */
+static bool choose_source(struct sampling_config *config)
+{
+	*config = SAMPLING_DEFAULTS;
+	if (features_suffice(NEED_PMU)) {
+		if (!pmu_counter_for(EVENT_CYCLES))
+			config->event = EVENT_INSTRUCTIONS;
+		return true;
+	}
+	config->sources = BIT(SOURCE_TIMER);
+	return this_cpu_index() == 0;
+}
+
+bool overload_prepare_any(struct overload *overload)
+{
+	struct sampling_config config;
+
+	return choose_source(&config) && overload_prepare(overload, config);
+}
+
+bool overload_prepare_default_storm(struct overload *overload)
+{
+	struct sampling_config config;
+
+	if (!choose_source(&config) || !calibrate(overload, config, config.rate / config.hz))
+		return false;
+	overload->config.rate -= overload->config.rate % config.hz;
+	return true;
+}

@@ -1,0 +1,75 @@
+/* An SMI or a hypervisor can leave an armed source unable to interrupt. Here the check does. */
+#include "checks/throttle/overload.h"
+#include "drivers/apic/lapic.h"
+
+/* The handler of a PMI that was already on its way may undo the damage. */
+#define TRIES 4
+/* The rest of this window, a silent one, and one to spare. */
+#define WINDOWS_TO_REPAIR 3
+
+static void mask_lvt(const struct counter *counter)
+{
+	(void)counter;
+	lapic_write(LAPIC_LVT_PERF, LVT_NMI | LVT_MASKED);
+}
+
+static void clear_select(const struct counter *counter)
+{
+	counter_program(counter, 0);
+}
+
+static void clear_global_enable(const struct counter *counter)
+{
+	wrmsr(pmu_caps()->control_msr, pmu_caps()->enable_mask & ~counter->bit);
+}
+
+static bool is_repaired(struct overload *overload, void (*damage)(const struct counter *counter))
+{
+	uint64_t stalls = overload_count(overload, STAT_STALLS);
+
+	for (unsigned try = 0; try < TRIES; try++) {
+		damage(pmu_counter_for(overload->config.event));
+		for (unsigned window = 0; window < WINDOWS_TO_REPAIR; window++) {
+			overload_reaches(overload, STAT_WINDOWS,
+					 overload_count(overload, STAT_WINDOWS) + 1);
+			if (overload_count(overload, STAT_STALLS) > stalls)
+				return true;
+		}
+	}
+	return false;
+}
+
+static void expect_repair(struct overload *overload, const char *subject,
+			  void (*damage)(const struct counter *counter))
+{
+	if (check_has_failed())
+		return;
+
+	bool stall_is_noticed = is_repaired(overload, damage);
+	bool sampling_resumes =
+		overload_reaches(overload, STAT_PMIS, overload_count(overload, STAT_PMIS) + 1);
+
+	check_about(pmu_counter_for(overload->config.event), subject);
+	EXPECT(stall_is_noticed);
+	EXPECT(sampling_resumes);
+}
+
+/* When sampling is stopped behind its back, the tick notices, logs it and starts it again. */
+CHECK(throttle, stall, .needs = NEED_PMU)
+{
+	struct overload overload;
+
+	if (!overload_prepare_any(&overload))
+		return;
+	/* A quarter of the limit, since a held source cannot stall. */
+	overload.config.period = clock_hz() / overload.config.rate * 4;
+	overload_start(&overload);
+	expect_repair(&overload, "a masked LVTPC", mask_lvt);
+	/* The manuals do not say that an overflow is forgotten while LVTPC is masked. */
+	check_allow_unclaimed(1);
+	expect_repair(&overload, "a cleared event select", clear_select);
+	if (pmu_caps()->control_msr)
+		expect_repair(&overload, "a cleared global enable", clear_global_enable);
+	check_about(NULL, NULL);
+	overload_finish(&overload);
+}
