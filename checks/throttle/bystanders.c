@@ -70,10 +70,11 @@ CHECK(throttle, counting, .needs = NEED_PMU)
 		return;
 
 	const struct counter *sampling = pmu_counter_for(overload.config.event);
+	/* One is left free if there are enough, because a KVM host's watchdog may need it. */
+	const struct counter *spare = sampling + (pmu_caps()->counter_count > 2);
 
-	/* The next one is left free, because a KVM host's watchdog may need it. */
 	for_each_counter(counter) {
-		if (counter <= sampling + 1 || !(counter->events & STEADY_EVENTS))
+		if (counter <= spare || !(counter->events & STEADY_EVENTS))
 			continue;
 		counter_program(counter,
 				select_for(__builtin_ctz(counter->events & STEADY_EVENTS)));
