@@ -15,7 +15,7 @@ from .verdict import UsageError, Verdict
 KINDS = EVENT_KINDS | frozenset(
     "boot error warning note ready panic backtrace end console clock smp cpu pmu pmu-entry "
     "nmi-totals storm failure registers hint measure histogram claim-score profile "
-    "bench".split()
+    "profile-total timer bench".split()
 )
 # The heartbeat's totals include events whose records are still queued in the kernel.
 HEARTBEAT_TOTALS = {"throttle": "throttles", "nmi-unclaimed": "unclaimed"}

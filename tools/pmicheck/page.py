@@ -22,7 +22,8 @@ ROWS_SHOWN = 300
 TABLES = {
     "claim-score": "Claim scoreboard", "storm": "Storm", "nmi-totals": "NMIs by outcome",
     "nmi-unclaimed": "Unclaimed NMIs", "nmi-external": "External NMIs", "measure": "Measurements",
-    "profile": "Profile", "warning": "Warnings", "note": "Notes", "boot": "Boot", "cpu": "CPUs",
+    "profile": "Profile", "profile-total": "Profile totals",
+    "warning": "Warnings", "note": "Notes", "boot": "Boot", "cpu": "CPUs",
     "pmu": "PMUs", "pmu-entry": "PMUs as firmware left them",
 }
 

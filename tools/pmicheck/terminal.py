@@ -23,7 +23,7 @@ LABEL_WIDTH = 13
 # Explained at the end, or of interest only with --verbose.
 QUIET_KINDS = frozenset(
     "failure registers hint panic backtrace error end ready histogram heartbeat "
-    "console clock smp pmu-entry".split()
+    "console clock timer smp pmu-entry".split()
 )
 FIRST_CPU_KINDS = frozenset({"cpu", "pmu"})
 EVENTS_SHOWN = 3
