@@ -21,8 +21,12 @@ int main(int argc, char **argv)
 		for (unsigned i = 0; i < VPMU_FAULT_KINDS; i++)
 			printf("%s\t%s\t%s\t%s\n", vpmu_faults[i].name, vpmu_faults[i].kind,
 			       vpmu_faults[i].profile, vpmu_faults[i].description);
+	} else if (argc == 2 && !strcmp(argv[1], "counter-faults")) {
+		for (unsigned i = 0; i < VPMU_FAULT_KINDS; i++)
+			if (vpmu_faults[i].per_counter)
+				puts(vpmu_faults[i].name);
 	} else {
-		fputs("usage: vpmu-list profiles|faults\n", stderr);
+		fputs("usage: vpmu-list profiles|faults|counter-faults\n", stderr);
 		return 2;
 	}
 	return 0;

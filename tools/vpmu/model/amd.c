@@ -32,7 +32,8 @@ static void access_global(struct vpmu *pmu, uint32_t msr, uint64_t *value, bool 
 		pmu->global_control = *value & pmu->present;
 	else if (write && msr == GLOBAL_STATUS_CLEAR)
 		vpmu_clear_status(pmu, *value);
-	else if (write && (msr == GLOBAL_STATUS_SET || HAS_FAULT(pmu, STATUS_WRITABLE)))
+	else if (write && (msr == GLOBAL_STATUS_SET ? !HAS_FAULT(pmu, STATUS_SET_IGNORED)
+						    : HAS_FAULT(pmu, STATUS_WRITABLE)))
 		pmu->global_status |= *value & pmu->present;
 }
 
@@ -52,7 +53,7 @@ enum vpmu_result vpmu_amd_msr(struct vpmu *pmu, uint32_t msr, uint64_t *value, b
 		return VPMU_GP;
 	if (!write)
 		*value =
-			is_count ? counter_at(pmu, counter)->value : vpmu_read_select(pmu, counter);
+			is_count ? vpmu_read_counter(pmu, counter) : vpmu_read_select(pmu, counter);
 	else if (!is_count)
 		vpmu_write_select(pmu, counter, *value & SELECT_BITS);
 	else if (COUNTER_HAS_FAULT(pmu, counter, WIDE_WRITE_TRUNCATED))

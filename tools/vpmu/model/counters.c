@@ -2,6 +2,7 @@
 #include "internal.h"
 
 #define STALE_COUNT BITS(11, 0)
+#define SHORT_PERIOD 5000
 
 uint64_t vpmu_select_of(const struct vpmu *pmu, unsigned counter)
 {
@@ -25,6 +26,29 @@ static bool is_enabled(const struct vpmu *pmu, unsigned counter)
 	       (pmu->running & BIT(counter) && COUNTER_HAS_FAULT(pmu, counter, STOP_IGNORED));
 }
 
+static void start_and_stop_badly(struct vpmu *pmu, uint64_t started, uint64_t stopped)
+{
+	uint64_t stopped_globally = stopped & ~pmu->global_control;
+
+	pmu->stuck &= ~started;
+	for_each_counter(counter, started) {
+		uint64_t *value = &counter_at(pmu, counter)->value;
+
+		if (COUNTER_HAS_FAULT(pmu, counter, COUNT_OFF_BY_ONE) && *value != width_mask(pmu))
+			++*value;
+		if (COUNTER_HAS_FAULT(pmu, counter, START_CLEARS) && *value <= width_mask(pmu) / 2)
+			*value = 0;
+		if (COUNTER_HAS_FAULT(pmu, counter, START_SOMETIMES_IGNORED) &&
+		    !vpmu_random(pmu, 8))
+			pmu->stuck |= BIT(counter);
+	}
+	for_each_counter(counter, stopped & vpmu_faulty_counters(pmu, FAULT_STOP_CLEARS))
+		counter_at(pmu, counter)->value = 0;
+	if (stopped_globally & vpmu_faulty_counters(pmu, FAULT_GLOBAL_STOPS_ALL))
+		pmu->stuck |= pmu->running;
+	pmu->unselected |= stopped_globally & vpmu_faulty_counters(pmu, FAULT_GLOBAL_NO_RESTART);
+}
+
 void vpmu_update_running(struct vpmu *pmu)
 {
 	uint64_t allowed = pmu->present, running = 0;
@@ -37,12 +61,8 @@ void vpmu_update_running(struct vpmu *pmu)
 		if (is_enabled(pmu, counter))
 			running |= BIT(counter);
 
-	uint64_t started = running & ~pmu->running, stopped = pmu->running & ~running;
-	for_each_counter(counter, started & vpmu_faulty_counters(pmu, FAULT_COUNT_OFF_BY_ONE))
-		if (counter_at(pmu, counter)->value != width_mask(pmu))
-			counter_at(pmu, counter)->value++;
-	for_each_counter(counter, stopped & vpmu_faulty_counters(pmu, FAULT_STOP_CLEARS))
-		counter_at(pmu, counter)->value = 0;
+	if (pmu->fault_count)
+		start_and_stop_badly(pmu, running & ~pmu->running, pmu->running & ~running);
 	pmu->running = running;
 	pmu->asserted &= running;
 }
@@ -64,7 +84,19 @@ void vpmu_write_counter(struct vpmu *pmu, unsigned counter, uint64_t value)
 		counter_at(pmu, neighbour_of(pmu, counter))->value = state->value;
 	pmu->pebs_armed &= ~BIT(counter);
 	pmu->sign_extended &= ~BIT(counter);
-	pmu->sticky_zero &= ~BIT(counter);
+	pmu->just_wrapped &= ~BIT(counter);
+	pmu->short_period &= ~BIT(counter);
+	if (COUNTER_HAS_FAULT(pmu, counter, PMI_SHORT_PERIOD_LOST) &&
+	    width_mask(pmu) - state->value < SHORT_PERIOD)
+		pmu->short_period |= BIT(counter);
+}
+
+uint64_t vpmu_read_counter(struct vpmu *pmu, unsigned counter)
+{
+	bool stale =
+		pmu->running & BIT(counter) && COUNTER_HAS_FAULT(pmu, counter, RUNNING_READ_STALE);
+
+	return counter_at(pmu, counter)->value & ~(stale ? STALE_COUNT : 0);
 }
 
 void vpmu_write_select(struct vpmu *pmu, unsigned counter, uint64_t value)
@@ -76,6 +108,7 @@ void vpmu_write_select(struct vpmu *pmu, unsigned counter, uint64_t value)
 	    COUNTER_HAS_FAULT(pmu, counter, RESELECT_IGNORED))
 		value = (value & ~event) | (*select & event);
 	*select = value;
+	pmu->unselected &= ~BIT(counter);
 }
 
 uint64_t vpmu_read_select(struct vpmu *pmu, unsigned counter)

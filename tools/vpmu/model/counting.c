@@ -19,21 +19,34 @@ static bool is_taken_by_watchdog(const struct vpmu *pmu, unsigned counter)
 	       BIT(counter + 1) - 1 == general;
 }
 
+static bool counts_double(const struct vpmu *pmu, unsigned counter)
+{
+	return COUNTER_HAS_FAULT(pmu, counter, COUNT_DOUBLED) ||
+	       (COUNTER_HAS_FAULT(pmu, counter, CYCLES_DOUBLED) && counter < VPMU_FIRST_FIXED &&
+		vpmu_event_of(pmu, counter) == EVENT_CYCLES);
+}
+
 static uint64_t with_faults(struct vpmu *pmu, unsigned counter, uint64_t events)
 {
-	if (COUNTER_HAS_FAULT(pmu, counter, NO_COUNT) || is_taken_by_watchdog(pmu, counter))
+	if (COUNTER_HAS_FAULT(pmu, counter, NO_COUNT) || is_taken_by_watchdog(pmu, counter) ||
+	    (pmu->stuck | pmu->unselected) & BIT(counter))
 		return 0;
-	if (pmu->sticky_zero & BIT(counter)) {
+	if (COUNTER_HAS_FAULT(pmu, counter, COUNT_SPILLS)) {
+		uint64_t *value = &counter_at(pmu, neighbour_of(pmu, counter))->value;
+
+		*value = MIN(*value + events, width_mask(pmu));
+	}
+	if (pmu->just_wrapped & BIT(counter) && !COUNTER_HAS_FAULT(pmu, counter, OVERFLOW_LATE)) {
 		if (COUNTER_HAS_FAULT(pmu, counter, OVERFLOW_STOPS) || !events)
 			return 0;
-		pmu->sticky_zero &= ~BIT(counter);
+		pmu->just_wrapped &= ~BIT(counter);
 		events -= MIN(events, LOST_AFTER_OVERFLOW);
 	}
 	if (COUNTER_HAS_FAULT(pmu, counter, STARVED))
 		return share_of(pmu, events, STARVED_SHARE);
 	if (COUNTER_HAS_FAULT(pmu, counter, COUNT_LEAKS))
 		return events - share_of(pmu, events, LEAKED_SHARE);
-	return COUNTER_HAS_FAULT(pmu, counter, COUNT_DOUBLED) ? 2 * events : events;
+	return counts_double(pmu, counter) ? 2 * events : events;
 }
 
 static void set_status(struct vpmu *pmu, unsigned counter, bool interrupts)
@@ -48,7 +61,7 @@ static void set_status(struct vpmu *pmu, unsigned counter, bool interrupts)
 }
 
 /* Returns whether the overflow asks for an interrupt. */
-static bool record_overflow(struct vpmu *pmu, unsigned counter)
+static bool record_overflow(struct vpmu *pmu, unsigned counter, bool user)
 {
 	bool interrupts = vpmu_select_of(pmu, counter) & SELECT_INTERRUPT;
 
@@ -60,7 +73,9 @@ static bool record_overflow(struct vpmu *pmu, unsigned counter)
 		pmu->pebs_armed |= BIT(counter);
 		return false;
 	}
-	if (COUNTER_HAS_FAULT(pmu, counter, PMI_LOST) ||
+	if (COUNTER_HAS_FAULT(pmu, counter, PMI_LOST) || pmu->short_period & BIT(counter) ||
+	    (user && COUNTER_HAS_FAULT(pmu, counter, PMI_LOST_IN_USER)) ||
+	    (pmu->totals.requested >= 10 && COUNTER_HAS_FAULT(pmu, counter, PMI_ONLY_ONCE)) ||
 	    (COUNTER_HAS_FAULT(pmu, counter, PMI_SOMETIMES_LOST) && !vpmu_random(pmu, 100)))
 		return false;
 	return interrupts || COUNTER_HAS_FAULT(pmu, counter, PMI_UNASKED);
@@ -68,7 +83,7 @@ static bool record_overflow(struct vpmu *pmu, unsigned counter)
 
 void vpmu_overflow(struct vpmu *pmu, unsigned counter)
 {
-	if (record_overflow(pmu, counter))
+	if (record_overflow(pmu, counter, false))
 		vpmu_request_pmi(pmu);
 }
 
@@ -78,18 +93,26 @@ static uint64_t top_value(const struct vpmu *pmu, unsigned counter)
 	       (COUNTER_HAS_FAULT(pmu, counter, COUNTER_NARROW) ? NARROWED_BY : 0);
 }
 
-/* Returns whether the counter wrapped. */
+/* Returns whether the counter overflowed. */
 static bool add(struct vpmu *pmu, unsigned counter, uint64_t events)
 {
 	uint64_t *value = &counter_at(pmu, counter)->value;
 	uint64_t sum = *value + events, top = top_value(pmu, counter);
+	bool was_full = *value == top, had_wrapped = pmu->just_wrapped & BIT(counter);
 
 	if (sum <= top && COUNTER_HAS_FAULT(pmu, counter, CARRY_LOST))
 		sum = (*value & BITS(63, 32)) | (uint32_t)sum;
 	*value = sum & top;
 	if (sum > top && (COUNTER_HAS_FAULT(pmu, counter, OVERFLOW_STOPS) ||
 			  COUNTER_HAS_FAULT(pmu, counter, OVERFLOW_LOSES_EVENTS)))
-		pmu->sticky_zero |= BIT(counter);
+		pmu->just_wrapped |= BIT(counter);
+	if (COUNTER_HAS_FAULT(pmu, counter, OVERFLOW_EARLY))
+		return sum >= top && !was_full;
+	if (events && COUNTER_HAS_FAULT(pmu, counter, OVERFLOW_LATE)) {
+		pmu->just_wrapped = (pmu->just_wrapped & ~BIT(counter)) | (uint64_t)(sum > top)
+										  << counter;
+		return had_wrapped;
+	}
 	return sum > top;
 }
 
@@ -108,7 +131,7 @@ void vpmu_count(struct vpmu *pmu, const struct vpmu_run *run)
 		if (events)
 			triggered |= pmu->pebs_armed & BIT(counter);
 		if (add(pmu, counter, events))
-			requests += record_overflow(pmu, counter);
+			requests += record_overflow(pmu, counter, run->user);
 	}
 	pmu->instruction_phase += run->instructions;
 	pmu->branch_phase += run->branches;
@@ -123,14 +146,17 @@ uint64_t vpmu_counting_horizon(const struct vpmu *pmu)
 {
 	uint64_t horizon = pmu->running ? VPMU_NEVER - 1 : VPMU_NEVER;
 
-	if (pmu->running & pmu->pebs_armed)
+	if (pmu->running & (pmu->pebs_armed |
+			    (pmu->just_wrapped & vpmu_faulty_counters(pmu, FAULT_OVERFLOW_LATE))))
 		return 1;
 	for_each_counter(counter, pmu->running) {
 		uint64_t room = top_value(pmu, counter) - pmu->counters[slot_of(counter)].value;
 		unsigned rate = vpmu_top_rate(pmu, counter);
 
-		if (COUNTER_HAS_FAULT(pmu, counter, COUNT_DOUBLED))
+		if (counts_double(pmu, counter))
 			room /= 2;
+		if (room && COUNTER_HAS_FAULT(pmu, counter, OVERFLOW_EARLY))
+			room--;
 		if (rate)
 			horizon = MIN(horizon, room * 256 / rate + 1);
 	}

@@ -74,7 +74,8 @@ static unsigned event_count(uint64_t counters)
 static void describe_intel(const struct vpmu *pmu, uint32_t registers[4])
 {
 	const struct vpmu_profile *profile = pmu->profile;
-	uint64_t counters = vpmu_counters_of(profile, has_trait(pmu, VPMU_HYBRID));
+	uint64_t counters =
+		has_trait(pmu, VPMU_HYBRID) ? vpmu_counters_of(profile, true) : pmu->present;
 	uint32_t fixed = counters >> VPMU_FIRST_FIXED;
 	unsigned general = __builtin_popcount((uint32_t)counters);
 
@@ -153,7 +154,7 @@ static void amd_leaf(const struct vpmu *pmu, uint32_t leaf, uint32_t registers[4
 			IBS_FEATURES | (has_trait(pmu, VPMU_IBS_ZEN4) ? IBS_ZEN4_FEATURES : 0);
 	} else if (leaf == LEAF_AMD_PMU && version_2) {
 		registers[EAX] = 1;
-		registers[EBX] = pmu->profile->general;
+		registers[EBX] = __builtin_popcountll(pmu->present);
 	}
 }
 

@@ -80,6 +80,8 @@ static enum event with_faults(const struct vpmu *pmu, unsigned counter, enum eve
 	case EVENT_BRANCHES:
 		return COUNTER_HAS_FAULT(pmu, counter, WRONG_EVENT) ? EVENT_INSTRUCTIONS : event;
 	case EVENT_BRANCH_MISSES:
+		if (COUNTER_HAS_FAULT(pmu, counter, MISSES_COUNT_BRANCHES))
+			return EVENT_BRANCHES;
 		return COUNTER_HAS_FAULT(pmu, counter, MISSES_DEAD) ? EVENT_NONE : event;
 	default:
 		return event;

@@ -10,8 +10,10 @@
 #define FIRMWARE_FIXED_COUNTERS (UINT64_C(6) << VPMU_FIRST_FIXED)
 
 const struct vpmu_fault_description vpmu_faults[VPMU_FAULT_KINDS] = {
-#define FAULT(id, name, profile, description) {name, "fault", profile, description},
-#define ODDITY(id, name, profile, description) {name, "oddity", profile, description},
+#define FAULT(id, name, profile, description) {name, "fault", profile, description, false},
+#define COUNTER_FAULT(id, name, profile, description) {name, "fault", profile, description, true},
+#define COUNTER_ODDITY(id, name, profile, description) {name, "oddity", profile, description, true},
+#define ODDITY(id, name, profile, description) {name, "oddity", profile, description, false},
 #include "faults.def"
 };
 
@@ -50,6 +52,8 @@ static const char *parse(const char *text, struct request *request)
 		if (!take_number(&text, ":cpu=", CPU_LIMIT, &request->cpu) &&
 		    !take_number(&text, ":counter=", 64, &request->counter))
 			return "expected NAME[:cpu=N][:counter=N]";
+	if (request->counter >= 0 && !vpmu_faults[request->id].per_counter)
+		return "this fault is not about one counter";
 	return NULL;
 }
 
@@ -84,6 +88,11 @@ static void leave_state_behind(struct vpmu *pmu, enum vpmu_fault fault, unsigned
 		break;
 	case FAULT_CONDITION_CHANGED:
 		pmu->global_status |= is_intel(pmu) ? STATUS_CONDITION_CHANGED : 0;
+		break;
+	case FAULT_FEWER_COUNTERS:
+		if (pmu->cpu % 2)
+			pmu->present &= ~(((pmu->present & GENERAL_COUNTERS) + 1) >> 1);
+		pmu->global_control &= pmu->present;
 		break;
 	case FAULT_GLOBAL_CONTROL_ZERO:
 		pmu->global_control = 0;

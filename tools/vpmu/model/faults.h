@@ -6,14 +6,19 @@
 enum vpmu_fault {
 #define FAULT(id, name, profile, description) FAULT_##id,
 #define ODDITY FAULT
+#define COUNTER_FAULT FAULT
+#define COUNTER_ODDITY FAULT
 #include "faults.def"
 #undef FAULT
 #undef ODDITY
+#undef COUNTER_FAULT
+#undef COUNTER_ODDITY
 	VPMU_FAULT_KINDS
 };
 
 struct vpmu_fault_description {
 	const char *name, *kind, *profile, *description;
+	bool per_counter;
 };
 
 extern const struct vpmu_fault_description vpmu_faults[VPMU_FAULT_KINDS];

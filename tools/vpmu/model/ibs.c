@@ -6,6 +6,8 @@
 #define OP_CONTROL 0xc0011033
 #define OP_RIP 0xc0011034
 #define OP_DATA 0xc0011035
+#define DATA_LINEAR_ADDRESS 0xc0011038
+#define DATA_PHYSICAL_ADDRESS 0xc0011039
 #define IBS_CONTROL 0xc001103a
 #define FETCH_EXTENDED_CONTROL 0xc001103c /* the last one that is advertised */
 #define LAST_REGISTER 0xc001103f
@@ -66,15 +68,22 @@ static enum vpmu_result write_control(struct vpmu *pmu, enum unit unit, uint64_t
 	return VPMU_OK;
 }
 
+static uint64_t read_control(const struct vpmu *pmu, enum unit unit)
+{
+	uint64_t control = (unit == OP ? pmu->ibs_op : pmu->ibs_fetch).control;
+
+	return COUNTER_HAS_FAULT(pmu, unit, IBS_PERIOD_MISREAD) ? control & ~MAX_COUNT : control;
+}
+
 static uint64_t read_register(const struct vpmu *pmu, uint32_t msr)
 {
 	switch (msr) {
 	case FETCH_CONTROL:
-		return pmu->ibs_fetch.control | (pmu->ibs_fetch.count >> 4 << 16 & FETCH_COUNT);
+		return read_control(pmu, FETCH) | (pmu->ibs_fetch.count >> 4 << 16 & FETCH_COUNT);
 	case FETCH_LINEAR_ADDRESS:
 		return pmu->ibs_fetch.address;
 	case OP_CONTROL:
-		return pmu->ibs_op.control | (pmu->ibs_op.count << 32 & OP_COUNT);
+		return read_control(pmu, OP) | (pmu->ibs_op.count << 32 & OP_COUNT);
 	case OP_RIP:
 		return pmu->ibs_op.address;
 	case OP_DATA:
@@ -90,6 +99,9 @@ enum vpmu_result vpmu_ibs_msr(struct vpmu *pmu, uint32_t msr, uint64_t *value, b
 {
 	if (!has_trait(pmu, VPMU_IBS) || msr > FETCH_EXTENDED_CONTROL)
 		return VPMU_GP;
+	if (HAS_FAULT(pmu, IBS_DATA_FAULTS) &&
+	    (msr == DATA_LINEAR_ADDRESS || msr == DATA_PHYSICAL_ADDRESS))
+		return VPMU_GP;
 	if (!write)
 		*value = read_register(pmu, msr);
 	else if (msr == FETCH_CONTROL || msr == OP_CONTROL)
@@ -102,7 +114,9 @@ static uint64_t distance(const struct vpmu *pmu, enum unit unit)
 {
 	const struct vpmu_ibs_unit *state = unit == OP ? &pmu->ibs_op : &pmu->ibs_fetch;
 	uint64_t period = (state->control & MAX_COUNT) << 4 |
-			  (unit == OP ? state->control & OP_MAX_COUNT_HIGH : 0);
+			  (unit == OP && !HAS_FAULT(pmu, IBS_LONG_PERIOD_CUT)
+				   ? state->control & OP_MAX_COUNT_HIGH
+				   : 0);
 
 	if (!(state->control & enable_bit[unit]) || !period ||
 	    COUNTER_HAS_FAULT(pmu, unit, IBS_DEAD))
@@ -110,7 +124,7 @@ static uint64_t distance(const struct vpmu *pmu, enum unit unit)
 	if (state->control & valid_bit[unit] && !COUNTER_HAS_FAULT(pmu, unit, IBS_OVERWRITES))
 		return VPMU_NEVER - 1;
 	if (COUNTER_HAS_FAULT(pmu, unit, IBS_WRONG_PERIOD))
-		period *= 16;
+		period *= 2;
 	return state->count < period ? period - state->count : 1;
 }
 
@@ -126,9 +140,15 @@ static void sample(struct vpmu *pmu, enum unit unit, struct vpmu_ibs_unit *state
 {
 	pmu->totals.ibs_samples++;
 	state->address = run->ip + (COUNTER_HAS_FAULT(pmu, unit, IBS_WRONG_ADDRESS) ? FAR_AWAY : 0);
+	if (COUNTER_HAS_FAULT(pmu, unit, IBS_STALE_ADDRESS)) {
+		state->address = state->last_address;
+		state->last_address = run->ip;
+	}
 	if (unit == OP) {
 		state->count = vpmu_random(pmu, OP_RANDOM_COUNTS);
-		state->data = DATA_LATENCIES | (run->ends_in_branch ? DATA_BRANCH : 0);
+		state->data =
+			DATA_LATENCIES |
+			(run->ends_in_branch != HAS_FAULT(pmu, IBS_WRONG_FLAGS) ? DATA_BRANCH : 0);
 	} else {
 		state->control = (state->control & ~FETCH_LATENCY) | FETCH_COMPLETE | BIT(32);
 		if (has_trait(pmu, VPMU_IBS_ZERO_FETCHES) && !vpmu_random(pmu, 16))
@@ -139,7 +159,10 @@ static void sample(struct vpmu *pmu, enum unit unit, struct vpmu_ibs_unit *state
 		state->count = 0;
 	if (!COUNTER_HAS_FAULT(pmu, unit, IBS_NO_VALID))
 		state->control |= valid_bit[unit];
-	if (!COUNTER_HAS_FAULT(pmu, unit, IBS_NO_INTERRUPT))
+	if (COUNTER_HAS_FAULT(pmu, unit, IBS_DOUBLED))
+		vpmu_echo(pmu, 1 + IBS_LVT_OFFSET);
+	if (!COUNTER_HAS_FAULT(pmu, unit, IBS_NO_INTERRUPT) &&
+	    !(COUNTER_HAS_FAULT(pmu, unit, IBS_SOMETIMES_LOST) && !vpmu_random(pmu, 50)))
 		vpmu_send(pmu, COUNTER_HAS_FAULT(pmu, unit, IBS_WRONG_LVT) ? CORE_LVT
 									   : 1 + IBS_LVT_OFFSET);
 }

@@ -114,7 +114,7 @@ static enum vpmu_result access_counter(const struct access *access, unsigned cou
 	if (!(pmu->present & BIT(counter)))
 		return VPMU_GP;
 	if (!access->write)
-		return read_only(access, counter_at(pmu, counter)->value);
+		return read_only(access, vpmu_read_counter(pmu, counter));
 	if (wide && !fits(access, width_mask(pmu)))
 		return VPMU_GP;
 
@@ -193,7 +193,7 @@ static uint64_t in_use(const struct vpmu *pmu)
 		if (select & SELECT_INTERRUPT)
 			bits |= INUSE_PMI;
 	}
-	return bits;
+	return bits & ~(pmu->present & vpmu_faulty_counters(pmu, FAULT_IN_USE_WRONG));
 }
 
 static enum vpmu_result access_global(const struct access *access, uint32_t msr)
@@ -206,6 +206,8 @@ static enum vpmu_result access_global(const struct access *access, uint32_t msr)
 		return VPMU_GP;
 	switch (msr) {
 	case FIXED_CTR_CTRL:
+		if (access->write)
+			pmu->unselected &= GENERAL_COUNTERS;
 		return read_write(access, &pmu->fixed_control, fixed_control_bits(pmu));
 	case GLOBAL_CTRL:
 		return read_write(access, &pmu->global_control, pmu->present);
@@ -221,7 +223,7 @@ static enum vpmu_result access_global(const struct access *access, uint32_t msr)
 		return result;
 	case GLOBAL_STATUS_SET:
 		result = read_write(access, &bits, status_bits(pmu) & ~STATUS_CONDITION_CHANGED);
-		pmu->global_status |= bits;
+		pmu->global_status |= HAS_FAULT(pmu, STATUS_SET_IGNORED) ? 0 : bits;
 		return result;
 	default:
 		return read_only(access, in_use(pmu));
@@ -245,8 +247,10 @@ static enum vpmu_result access_pebs(const struct access *access, uint32_t msr)
 
 		return canonical ? read_write(access, &pmu->ds_area, UINT64_MAX) : VPMU_GP;
 	}
+	uint64_t stuck = pmu->pebs_enable & vpmu_faulty_counters(pmu, FAULT_PEBS_ENABLE_STICKS);
 	enum vpmu_result result = read_write(access, &pmu->pebs_enable, counters);
 
+	pmu->pebs_enable |= stuck;
 	pmu->pebs_armed &= pmu->pebs_enable;
 	return result;
 }

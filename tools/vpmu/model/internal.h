@@ -117,6 +117,7 @@ uint64_t vpmu_counters_of(const struct vpmu_profile *profile, bool efficiency_co
 uint64_t vpmu_select_of(const struct vpmu *pmu, unsigned counter);
 void vpmu_update_running(struct vpmu *pmu);
 void vpmu_write_counter(struct vpmu *pmu, unsigned counter, uint64_t value);
+uint64_t vpmu_read_counter(struct vpmu *pmu, unsigned counter);
 void vpmu_write_select(struct vpmu *pmu, unsigned counter, uint64_t value);
 uint64_t vpmu_read_select(struct vpmu *pmu, unsigned counter);
 uint64_t vpmu_read_status(struct vpmu *pmu);
@@ -136,6 +137,7 @@ unsigned vpmu_top_rate(const struct vpmu *pmu, unsigned counter);
 /* interrupts.c */
 void vpmu_request_pmi(struct vpmu *pmu);
 void vpmu_send(struct vpmu *pmu, unsigned lvt);
+void vpmu_echo(struct vpmu *pmu, unsigned lvt);
 void vpmu_advance_interrupts(struct vpmu *pmu, uint64_t instructions);
 
 /* intel.c, amd.c, ibs.c: `value` is read or written */

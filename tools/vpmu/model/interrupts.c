@@ -59,7 +59,8 @@ static void arrive(struct vpmu *pmu, unsigned lvt)
 	if ((HAS_FAULT(pmu, HOST_THROTTLE) && pmu->totals.delivered % 1000 == 0) ||
 	    (pmu->noisy && !vpmu_random(pmu, 5000)))
 		pmu->throttled_for = HOST_THROTTLE_INSTRUCTIONS;
-	pmu->host->interrupt(pmu, nmi, pmu->lvt[lvt] & LVT_VECTOR);
+	pmu->host->interrupt(pmu, nmi,
+			     (pmu->lvt[lvt] & LVT_VECTOR) ^ HAS_FAULT(pmu, PMI_WRONG_VECTOR));
 }
 
 static void send_after(struct vpmu *pmu, unsigned lvt, unsigned instructions)
@@ -80,6 +81,11 @@ void vpmu_send(struct vpmu *pmu, unsigned lvt)
 	if (HAS_FAULT(pmu, BACK_TO_BACK))
 		latency += BACK_TO_BACK_DELAY * pmu->in_flight_count;
 	send_after(pmu, lvt, latency);
+}
+
+void vpmu_echo(struct vpmu *pmu, unsigned lvt)
+{
+	send_after(pmu, lvt, ECHO_DELAY);
 }
 
 void vpmu_advance_interrupts(struct vpmu *pmu, uint64_t instructions)
@@ -103,7 +109,8 @@ void vpmu_advance_interrupts(struct vpmu *pmu, uint64_t instructions)
 
 static void freeze(struct vpmu *pmu)
 {
-	if (!(pmu->debug_control & DEBUG_FREEZE_ON_PMI) || HAS_FAULT(pmu, FREEZE_IGNORED))
+	if (pmu->debug_control & DEBUG_FREEZE_ON_PMI ? HAS_FAULT(pmu, FREEZE_IGNORED)
+						     : !HAS_FAULT(pmu, FREEZE_UNASKED))
 		return;
 	if (pmu->profile->version >= 4)
 		pmu->global_status |= STATUS_FROZEN;
@@ -119,7 +126,7 @@ void vpmu_request_pmi(struct vpmu *pmu)
 	if (pmu->exiting && HAS_FAULT(pmu, DOUBLE_PMI))
 		send_after(pmu, CORE_LVT, BACK_TO_BACK_DELAY);
 	if (HAS_FAULT(pmu, PMI_ECHO) && !vpmu_random(pmu, 100))
-		send_after(pmu, CORE_LVT, ECHO_DELAY);
+		vpmu_echo(pmu, CORE_LVT);
 }
 
 static bool repeats_on_unmask(const struct vpmu *pmu)

@@ -113,6 +113,8 @@ static void exit_to_hypervisor(struct vpmu *pmu)
 {
 	overcount(pmu);
 	enter_guest(pmu);
+	if (HAS_FAULT(pmu, EXIT_COUNTED_TWICE))
+		intrude(pmu, 1, 0);
 	if (HAS_FAULT(pmu, EXIT_OVERCOUNTED))
 		intrude(pmu, 40, 8);
 	for_each_counter(counter, pmu->running & pmu->sign_extended)

@@ -87,15 +87,24 @@ static unsigned build_record(struct vpmu *pmu, uint64_t counters, const struct v
 	pmu->host->cpu_state(pmu, &sample.cpu);
 	if (HAS_FAULT(pmu, PEBS_NO_TIME))
 		sample.cpu.tsc = 0;
+	if (HAS_FAULT(pmu, PEBS_IMPRECISE))
+		sample.ip = sample.next_ip;
+	for (unsigned i = 0; i < 16 && HAS_FAULT(pmu, PEBS_WRONG_REGISTERS); i++)
+		sample.cpu.general[i] = ~sample.cpu.general[i];
 	for_each_counter(counter, counters) {
 		bool confused = COUNTER_HAS_FAULT(pmu, counter, PEBS_WRONG_COUNTER);
 
 		sample.counters |= BIT(confused ? neighbour_of(pmu, counter) : counter);
-		if (vpmu_select_of(pmu, counter) & SELECT_ADAPTIVE)
+		if (vpmu_select_of(pmu, counter) & SELECT_ADAPTIVE &&
+		    !HAS_FAULT(pmu, PEBS_GROUPS_IGNORED))
 			groups = pmu->pebs_data_config;
 	}
-	return pmu->profile->pebs_format >= 4 ? adaptive_record(groups, &sample, record)
-					      : fixed_record(pmu, &sample, record);
+	if (pmu->profile->pebs_format < 4)
+		return fixed_record(pmu, &sample, record);
+	unsigned words = adaptive_record(groups, &sample, record);
+
+	record[0] += HAS_FAULT(pmu, PEBS_WRONG_SIZE) ? UINT64_C(8) << 48 : 0;
+	return words;
 }
 
 /* Returns whether the buffer has reached its threshold with this record. */
@@ -107,6 +116,8 @@ static bool store_record(struct vpmu *pmu, uint64_t counters, const struct vpmu_
 
 	if (!pmu->host->memory(pmu, pmu->ds_area + DS_BUFFER, &buffer, sizeof(buffer), false))
 		return false;
+	if (HAS_FAULT(pmu, PEBS_WRAPS) && buffer.index + size > buffer.end)
+		buffer.index = buffer.base;
 	if (HAS_FAULT(pmu, PEBS_OVERRUN))
 		buffer.end += size;
 	if (buffer.index > buffer.end || buffer.end - buffer.index < size ||

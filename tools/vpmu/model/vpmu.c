@@ -71,7 +71,7 @@ enum vpmu_result vpmu_rdpmc(struct vpmu *pmu, uint32_t index, bool permitted, ui
 	if (number >= VPMU_FIRST_FIXED || !(pmu->present & BIT(counter)))
 		return HAS_FAULT(pmu, RDPMC_ANY_INDEX) ? VPMU_OK : VPMU_GP;
 	bool confused = COUNTER_HAS_FAULT(pmu, counter, RDPMC_WRONG_COUNTER);
-	*value = counter_at(pmu, confused ? neighbour_of(pmu, counter) : counter)->value;
+	*value = vpmu_read_counter(pmu, confused ? neighbour_of(pmu, counter) : counter);
 	if (COUNTER_HAS_FAULT(pmu, counter, RDPMC_TRUNCATED))
 		*value = (uint32_t)*value;
 	return VPMU_OK;

@@ -49,6 +49,7 @@ struct vpmu_ibs_unit {
 	uint64_t count;
 	uint64_t address;
 	uint64_t data;
+	uint64_t last_address;
 };
 
 struct vpmu {
@@ -62,7 +63,10 @@ struct vpmu {
 	uint64_t asserted; /* the condition that edge detection watches was true last cycle */
 	uint64_t pebs_armed;
 	uint64_t sign_extended; /* last written through the 32-bit alias, with bit 31 set */
-	uint64_t sticky_zero;   /* a fault holds them at zero after their overflow */
+	uint64_t just_wrapped;  /* for faults that act on the events after an overflow */
+	uint64_t short_period;  /* last written close to overflow, if a fault cares */
+	uint64_t stuck;         /* a fault keeps them from counting until they are next started */
+	uint64_t unselected;    /* the same, until their select is written */
 
 	struct vpmu_counter counters[VPMU_GENERAL_MAX + VPMU_FIXED_MAX];
 	uint64_t fixed_control, global_control, global_status, debug_control;

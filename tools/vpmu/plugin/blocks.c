@@ -117,14 +117,14 @@ __attribute__((noinline)) static void enter_carefully(const struct block *block,
 
 	/* A PEBS record holds the TSC, which cannot be read inside a block. */
 	if (at_horizon && (vcpu->pmu.pebs_enable || !vcpu->busy))
-		trap(vcpu, (struct instruction){PLAIN}, host_address);
+		trap(vcpu, (struct instruction){.kind = PLAIN}, host_address);
 	go_on_at(vcpu, block->start);
 	if (block->user != vcpu->user) {
 		report_blocks(vcpu);
 		vcpu->user = block->user;
 	}
 	if (vcpu_needs_service(vcpu))
-		trap(vcpu, (struct instruction){PLAIN}, host_address);
+		trap(vcpu, (struct instruction){.kind = PLAIN}, host_address);
 	vcpu->block = block;
 }
 
