@@ -48,13 +48,18 @@ uint32_t hpet_read(void)
 	return mmio_read32(base + HPET_COUNTER);
 }
 
+void hpet_forget(void)
+{
+	mmio_write32(base + HPET_STATUS, STATUS_FIRST_TIMER);
+}
+
 /* Only a level-type timer has a status bit to claim its NMI on. */
 static void connect(uint32_t wanted, uint32_t route)
 {
 	configuration = wanted;
 	mmio_write32(base + HPET_CONFIGURATION, configuration);
 	mmio_write32(base + HPET_TIMER(0), TIMER_LEVEL | TIMER_INTERRUPT | TIMER_32_BITS | route);
-	mmio_write32(base + HPET_STATUS, STATUS_FIRST_TIMER);
+	hpet_forget();
 }
 
 bool hpet_connect_legacy(struct interrupt_line *line)
@@ -81,7 +86,7 @@ bool hpet_connect_routed(struct interrupt_line *line)
 
 void hpet_disconnect(void)
 {
-	mmio_write32(base + HPET_STATUS, STATUS_FIRST_TIMER);
+	hpet_forget();
 	mmio_write32(base + HPET_TIMER(0), 0);
 	mmio_write32(base + HPET_CONFIGURATION, 0);
 }
@@ -90,7 +95,7 @@ void hpet_disconnect(void)
 void hpet_arm(uint64_t ns)
 {
 	mmio_write32(base + HPET_CONFIGURATION, configuration);
-	mmio_write32(base + HPET_STATUS, STATUS_FIRST_TIMER);
+	hpet_forget();
 	mmio_write32(base + HPET_COUNTER, 0);
 	mmio_write32(base + HPET_COMPARATOR, ns * FEMTOSECONDS_PER_NS / period + 1);
 	mmio_write32(base + HPET_CONFIGURATION, configuration | CONFIGURATION_RUN);

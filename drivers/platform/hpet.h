@@ -16,3 +16,4 @@ void hpet_disconnect(void);
 
 void hpet_arm(uint64_t ns);
 bool hpet_fired(void);
+void hpet_forget(void);

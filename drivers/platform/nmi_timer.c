@@ -27,6 +27,7 @@ struct timer {
 	void (*disconnect)(void);
 	void (*arm)(uint64_t ns);
 	bool (*fired)(void);
+	void (*forget)(void);
 };
 
 static const struct timer *timer;
@@ -41,9 +42,9 @@ static bool pit_connect(struct interrupt_line *its_line)
 }
 
 static const struct timer timers[] = {
-	{"hpet", hpet_connect_legacy, hpet_disconnect, hpet_arm, hpet_fired},
-	{"hpet", hpet_connect_routed, hpet_disconnect, hpet_arm, hpet_fired},
-	{"pit", pit_connect, NULL, pit_arm, pit_fired},
+	{"hpet", hpet_connect_legacy, hpet_disconnect, hpet_arm, hpet_fired, hpet_forget},
+	{"hpet", hpet_connect_routed, hpet_disconnect, hpet_arm, hpet_fired, hpet_forget},
+	{"pit", pit_connect, NULL, pit_arm, pit_fired, pit_forget},
 };
 
 static void note_hit(unsigned guess)
@@ -153,6 +154,11 @@ void nmi_timer_open_vector(uint8_t vector)
 void nmi_timer_arm(uint64_t ns)
 {
 	timer->arm(ns);
+}
+
+void nmi_timer_forget(void)
+{
+	timer->forget();
 }
 
 bool nmi_timer_fired(void)

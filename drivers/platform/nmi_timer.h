@@ -22,6 +22,8 @@ void nmi_timer_open_vector(uint8_t vector);
 
 /* One interrupt, after up to 50 ms. Safe in NMI context. */
 void nmi_timer_arm(uint64_t ns);
+/* Makes nmi_timer_fired() false until the next shot, even while that is being armed. */
+void nmi_timer_forget(void);
 /* Whether the device says that the last shot has gone off. Safe in NMI context. */
 bool nmi_timer_fired(void);
 

@@ -10,9 +10,15 @@
 #define COMMAND_ONE_SHOT 0x30
 #define STATUS_OUTPUT BIT(7)
 
-static void load(uint16_t count)
+/* The command alone lowers the output, and the counter then waits for a count. */
+void pit_forget(void)
 {
 	outb(PIT_COMMAND, COMMAND_ONE_SHOT);
+}
+
+static void load(uint16_t count)
+{
+	pit_forget();
 	outb(PIT_DATA, count);
 	outb(PIT_DATA, count >> 8);
 }

@@ -12,3 +12,4 @@ uint32_t pit_read(void);
 
 void pit_arm(uint64_t ns);
 bool pit_fired(void);
+void pit_forget(void);

@@ -15,6 +15,13 @@ static struct source timer;
 static bool is_armed;
 static uint64_t armed_at;
 
+/* Or a foreign NMI that interrupts the arming would be claimed on the last shot's evidence. */
+static void load(struct source *source)
+{
+	(void)source;
+	nmi_timer_forget();
+}
+
 static void run(struct source *source)
 {
 	shared_write(armed_at, rdtsc());
@@ -69,7 +76,7 @@ static void release(struct source *source)
 }
 
 static const struct source_ops operations = {
-	tune, NULL, run, silence, looks_stalled, configure, release,
+	tune, load, run, silence, looks_stalled, configure, release,
 };
 
 const char *timer_source_obstacle(void)
