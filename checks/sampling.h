@@ -3,8 +3,6 @@
 
 #include "kernel/sampling_config.h"
 
-#define CORE_SOURCES (BIT(SOURCE_PMU) | BIT(SOURCE_PEBS))
-
 /* Once, on the boot CPU. */
 void sampling_init(void);
 

@@ -13,6 +13,8 @@ enum source_kind {
 	SOURCE_COUNT,
 };
 
+#define CORE_SOURCES (BIT(SOURCE_PMU) | BIT(SOURCE_PEBS))
+
 /* In the order of CPUID leaf 0xA's event bits. */
 enum pmu_event {
 	EVENT_CYCLES,

@@ -67,7 +67,6 @@ struct source {
 	uint64_t shortest_period;
 	uint64_t interrupts_at_tick;
 	uint64_t held_at;
-	bool suspect;
 };
 
 extern PER_CPU struct source *sources_by_delivery[2];

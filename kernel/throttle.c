@@ -76,28 +76,27 @@ static void quiesce(struct source *source)
 		this_cpu_add(throttle_gate.reserved, -1);
 }
 
+static bool seems_stalled(struct source *source)
+{
+	return shared_read(source->state) == SOURCE_RUNNING &&
+	       shared_read(source->interrupts) == source->interrupts_at_tick &&
+	       source->ops->looks_stalled(source) &&
+	       shared_read(source->interrupts) == source->interrupts_at_tick;
+}
+
 /* An overflow that has only just happened looks like a stall, until its interrupt arrives. */
 static bool has_stalled(struct source *source)
 {
-	bool was_suspect = source->suspect;
-
-	source->suspect = shared_read(source->interrupts) == source->interrupts_at_tick &&
-			  shared_read(source->state) == SOURCE_RUNNING &&
-			  source->ops->looks_stalled(source);
-	if (!source->suspect)
+	if (!seems_stalled(source))
 		return false;
-	/* An ordinary vector cannot arrive before this tick has returned. */
-	if (source->delivery == DELIVERY_IRQ)
-		return was_suspect;
 	cpu_spin(SIGNAL_GRACE_TURNS);
-	return shared_read(source->interrupts) == source->interrupts_at_tick;
+	return seems_stalled(source);
 }
 
 static void repair(struct source *source, uint64_t now)
 {
 	this_cpu_inc(statistics[STAT_STALLS]);
 	event_post((struct event){RECORD_STALLED, .name = source_names[source->kind], .tsc = now});
-	source->suspect = false;
 	quiesce(source);
 	source->ops->configure(source);
 	run_or_hold(source);

@@ -61,6 +61,12 @@ static inline bool lapic_is_pending(uint8_t vector)
 	return lapic_read(LAPIC_REQUEST(vector)) & BIT(vector % 32);
 }
 
+/* The same for an LVT entry's interrupt. An NMI never waits. */
+static inline bool lapic_lvt_is_pending(uint32_t lvt)
+{
+	return lvt != LVT_NMI && lapic_is_pending(lvt);
+}
+
 /* Safe in any context, also in an NMI that interrupted another send. `cpu` may be the caller. */
 void lapic_send_nmi(unsigned cpu);
 void lapic_send_vector(unsigned cpu, uint8_t vector);

@@ -243,9 +243,10 @@ static struct service serve_full(struct source *source, const struct interrupt_f
 	struct core_source *core = core_of(source);
 	enum unmask_order order = core->pmu->unmask_order;
 	bool was_running = source->state == SOURCE_RUNNING, runs = was_running;
+	bool was_masked = core->trusts_mask && is_masked();
 
 	/* No PMI was delivered. If a counter has just overflowed, its own will follow. */
-	if (core->mask_proves_pmi && !is_masked())
+	if (core->mask_proves_pmi && !was_masked)
 		return SERVED_NOTHING;
 	set_global_control(core, core->halted_mask);
 	if (core->unmasks && order == UNMASK_EARLY)
@@ -255,8 +256,9 @@ static struct service serve_full(struct source *source, const struct interrupt_f
 
 	if (core->pmu->masks_lvt)
 		service.signals = service.overflows || core->mask_proves_pmi;
-	if (service.signals)
-		runs = throttle_charge(source, service.signals, tsc);
+	/* An empty PMI is charged even where the claim policy is not told of it. */
+	if (service.signals || was_masked)
+		runs = throttle_charge(source, MAX(service.signals, 1), tsc);
 	if (was_running && !runs)
 		service = park(core, service, frame->rip, tsc);
 	if (order == UNMASK_BEFORE_RESTART)
@@ -277,13 +279,16 @@ source_handler *core_choose_handler(struct core_source *core)
 	bool races = core->status_msr && core->unmasks &&
 		     core->source.shortest_period < SAFE_PERIOD_PER_TAIL_CYCLE * behaviour->tail;
 
+	/* Another source's NMI could serve a late PMI's overflow, and only the mask would tell. */
+	races |= core->has_company && core->pmu->masks_lvt;
 	core->mask_proves_pmi = false;
 	if (core->counter_count == 1 && !core->pebs_counter && !races) {
 		if (core->status_msr)
 			return core->unmasks ? serve_short_status_masking : serve_short_status;
 		return core->unmasks ? serve_short_sign_masking : serve_short_sign;
 	}
-	core->mask_proves_pmi = core->pmu->masks_lvt && behaviour->masks_lvt &&
-				core->lvt == LVT_NMI && claim_selected() == CLAIM_EVIDENCE;
+	core->trusts_mask = core->pmu->masks_lvt && behaviour->masks_lvt;
+	core->mask_proves_pmi =
+		core->trusts_mask && core->lvt == LVT_NMI && claim_selected() == CLAIM_EVIDENCE;
 	return serve_full;
 }

@@ -64,32 +64,47 @@ static bool is_programmed(const struct counter *counter, uint64_t select)
 	return rdmsr(counter->select_msr) == counter_control_value(counter, select);
 }
 
+static bool is_switched_off(const struct core_source *core)
+{
+	const struct pmu *pmu = core->pmu;
+
+	if (core->status_msr && ~rdmsr(pmu->control_msr) & pmu->enable_mask & ~core->halted_mask)
+		return true;
+	for (unsigned i = 0; i < core->counter_count; i++)
+		if (!is_programmed(core->counters[i], core->select))
+			return true;
+	return core->pebs_counter && !is_programmed(core->pebs_counter, core->pebs_select);
+}
+
+static bool needs_its_handler(const struct core_source *core)
+{
+	if ((lapic_read(LAPIC_LVT_PERF) & LVT_SETTINGS) != core->lvt ||
+	    (core->status_msr && rdmsr(core->status_msr) & core->evidence_bits))
+		return true;
+	for (unsigned i = 0; i < core->counter_count; i++)
+		if (!(counter_read(core->counters[i]) & core->sign_bit))
+			return true;
+	return core->pebs_counter && pebs_looks_stalled(core->pebs_counter);
+}
+
+/* An ordinary vector cannot arrive before the tick has returned. */
 static bool looks_stalled(struct source *source)
 {
 	struct core_source *core = core_of(source);
-	const struct pmu *pmu = core->pmu;
 
-	if ((lapic_read(LAPIC_LVT_PERF) & LVT_SETTINGS) != core->lvt)
-		return true;
-	if (core->status_msr && (~rdmsr(pmu->control_msr) & pmu->enable_mask & ~core->halted_mask ||
-				 rdmsr(core->status_msr) & core->evidence_bits))
-		return true;
-	for (unsigned i = 0; i < core->counter_count; i++)
-		if (!is_programmed(core->counters[i], core->select) ||
-		    !(counter_read(core->counters[i]) & core->sign_bit))
-			return true;
-	return core->pebs_counter && (!is_programmed(core->pebs_counter, core->pebs_select) ||
-				      pebs_looks_stalled(core->pebs_counter));
+	return is_switched_off(core) ||
+	       (needs_its_handler(core) && !lapic_lvt_is_pending(core->lvt));
 }
 
+/* The status goes first, so that an NMI does not drain the same records. */
 static void forget_overflows(struct core_source *core)
 {
 	shared_write(core->loaded, 0);
-	if (core->pebs_counter)
-		pebs_drain(rdtsc(), core->source.period);
 	if (core->status_msr)
 		wrmsr(core->clear_msr,
 		      core->evidence_bits | (core->pmu->enable_mask & ~core->halted_mask));
+	if (core->pebs_counter)
+		pebs_drain(rdtsc(), core->source.period);
 }
 
 static void configure(struct source *source)
@@ -174,6 +189,7 @@ struct source *core_source_open(const struct sampling_config *config, uint32_t l
 		.select = select_for(config->event) | SELECT_INTERRUPT,
 		.pebs_select = select_for(pebs_event(config->event)),
 		.batch = config->batch,
+		.has_company = config->sources & ~CORE_SOURCES,
 		.unmasks = pmi_behaviour()->masks_lvt || pmu->masks_lvt,
 	};
 	choose_counters(core, config);

@@ -37,6 +37,8 @@ struct core_source {
 	uint64_t evidence_bits; /* In the status register. */
 	uint64_t halted_mask;   /* The global control with all but this source's counters on. */
 	bool unmasks;
+	bool has_company; /* Other sources' NMIs ask it too. */
+	bool trusts_mask; /* That LVTPC is masked if and only if a PMI was delivered. */
 	bool mask_proves_pmi;
 };
 

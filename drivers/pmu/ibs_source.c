@@ -183,9 +183,11 @@ static void silence(struct source *source)
 static bool looks_stalled(struct source *source)
 {
 	struct unit *unit = unit_of(source);
+	uint64_t control = rdmsr(unit->control_msr);
 
 	return (lapic_read(ibs_caps()->lvt) & LVT_SETTINGS) != unit->lvt ||
-	       (rdmsr(unit->control_msr) & (unit->enable | unit->valid)) != unit->enable;
+	       !(control & unit->enable) ||
+	       (control & unit->valid && !lapic_lvt_is_pending(unit->lvt));
 }
 
 /* The LVT entry stays unmasked, since the other unit may be using it. */
