@@ -4,13 +4,13 @@
 # which other parts may add, so it may define any hook itself. UNIT_CFLAGS adds compiler flags.
 
 TEST_PACKAGES += libcmocka-dev libstb-dev
-TESTS += test-unit
+TESTS += test-unit test-proof
 LINTERS += lint-unit
 
 UNIT := $(BUILD)/unit
-UNIT_SOURCES += $(addprefix kernel/,claim.c clock.c dispatch.c event_log.c events.c id_allocator.c \
-	log.c options.c pacing.c samples.c source.c stats.c text.c throttle.c) \
-	$(wildcard drivers/pmu/*.c tests/unit/host/*.c) drivers/platform/timer_source.c
+UNIT_SOURCES += $(filter-out kernel/memory.c kernel/panic.c kernel/string.c kernel/symbols.c, \
+	$(wildcard kernel/*.c drivers/pmu/*.c tools/vpmu/model/*.c tests/unit/*/*.c)) \
+	arch/x86/identity.c checks/sampling.c drivers/platform/timer_source.c
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(UNIT)/%,$(wildcard tests/unit/test_*.c))
 
 HOST_FLAGS := -std=gnu11 $(WARNINGS) -Itests/unit/host -I. -DPMICHECK_VERSION='"$(VERSION)"'
@@ -27,6 +27,26 @@ $(UNIT)/kernel.a: $$(patsubst %.c,$(UNIT)/%.o,$$(UNIT_SOURCES))
 
 $(UNIT_TESTS): $(UNIT)/%: $(UNIT)/tests/unit/%.o $(UNIT)/kernel.a
 	@$(CC) $(UNIT_FLAGS) $^ -lcmocka -o $@
+
+# The explorer needs speed more than sanitizers, under which test_explorer runs it as well.
+$(UNIT)/explore: $(UNIT)/tests/unit/explore.o $(UNIT)/kernel.a
+	@$(CC) $(UNIT_FLAGS) $^ -lcmocka -o $@
+
+EXPLORE := $(BUILD)/fast/unit/explore
+SEED := 1
+# $(call explore,DEPTH,DEPTH FOR THE DEFAULTS,RANDOM EVENTS)
+explore = $(EXPLORE) | xargs -P$(JOBS) -n1 $(EXPLORE) $(1) $(2) $(3) $(SEED)
+
+.PHONY: explorer test-proof proof
+explorer:
+	@$(MAKE) -s BUILD=$(BUILD)/fast UNIT_FLAGS=-O2 $(EXPLORE)
+
+test-proof: explorer
+	@$(call explore,2,3,200000)
+
+proof: explorer $(UNIT)/test_explorer
+	@$(UNIT)/test_explorer '*2009'
+	@$(call explore,3,3,10000000)
 
 # Prints a program's output only if it fails.
 UNIT_RUNS := $(UNIT_TESTS:$(UNIT)/%=run-%)

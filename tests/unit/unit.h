@@ -18,6 +18,7 @@
 
 #define assert_contains(text, part)                                  \
 	do {                                                         \
+		assert_non_null(text); \
 		if (!strstr(text, part))                             \
 			fail_msg("`%s` is not in `%s`", part, text); \
 	} while (0)

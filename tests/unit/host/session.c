@@ -1,0 +1,89 @@
+#include "tests/unit/host/session.h"
+
+#include "drivers/pmu/ibs.h"
+#include "drivers/pmu/pmi_probe.h"
+#include "drivers/pmu/pmu.h"
+
+struct sampling_config session_config;
+
+void session_reset_with(const char *profile, const char *fault)
+{
+	machine_reset(profile);
+
+	const char *error = vpmu_add_fault(&machine.pmu, fault);
+
+	if (error)
+		machine_fail("%s: %s", fault, error);
+}
+
+void session_adopt(void)
+{
+	sampling_init();
+	pmu_discover();
+	ibs_discover();
+	ibs_reset();
+	pmu_adopt();
+}
+
+void session_boot(const char *profile)
+{
+	machine_reset(profile);
+	session_adopt();
+	if (!pmu_obstacle())
+		pmi_behaviour();
+}
+
+const char *session_configure(const char *words)
+{
+	struct options options;
+	struct option_error error;
+
+	if (!options_parse(&options, words, &error))
+		machine_fail("%s: %s", error.word, error.message);
+	session_config = options.sampling;
+	return sampling_obstacle(&session_config);
+}
+
+void session_begin(void)
+{
+	sampling_start(&session_config);
+}
+
+void session_start(const char *options)
+{
+	const char *obstacle = session_configure(options);
+
+	if (obstacle)
+		machine_fail("%s cannot sample with %s: %s", machine.profile.name, options,
+			     obstacle);
+	session_begin();
+}
+
+void session_run(unsigned ticks)
+{
+	uint64_t last = machine.tick_due + (ticks - 1) * machine.tick_length;
+
+	while (machine.tick_due <= last)
+		machine_work(MIN(machine.tick_length / 64, machine.tick_due - machine.tsc));
+}
+
+struct event session_expect(enum record_kind kind)
+{
+	struct event event = {RECORD_NONE};
+
+	event_take(this_cpu_index(), &event);
+	if (event.kind != kind)
+		machine_fail("%s: the next record is of kind %u, not %u", machine.profile.name,
+			     event.kind, kind);
+	return event;
+}
+
+unsigned session_count(enum record_kind kind)
+{
+	struct event event;
+	unsigned count = 0;
+
+	while (event_take(this_cpu_index(), &event))
+		count += event.kind == kind;
+	return count;
+}

@@ -1,0 +1,233 @@
+/* The throttle and its policies, in storms that the model raises by itself. */
+#include "drivers/apic/lapic.h"
+#include "drivers/pmu/pmu.h"
+#include "kernel/clock.h"
+#include "kernel/samples.h"
+#include "kernel/throttle.h"
+#include "tests/unit/host/session.h"
+#include "tests/unit/unit.h"
+
+/* The interrupts that the hardware raises in so many ticks. */
+static uint64_t signals_in(unsigned ticks)
+{
+	uint64_t before = machine.totals.signals;
+
+	session_run(ticks);
+	return machine.totals.signals - before;
+}
+
+TEST(each_window_takes_its_limit_and_logs_it)
+{
+	session_boot("intel");
+	session_start("period=200");
+	for (unsigned window = 0; window < 3; window++) {
+		assert_int_equal(signals_in(1), 400);
+
+		struct event throttle = session_expect(RECORD_THROTTLE);
+		struct event unthrottle = session_expect(RECORD_UNTHROTTLE);
+
+		assert_int_equal(throttle.window.count, 400);
+		assert_int_equal(throttle.window.limit, 400);
+		assert_string_equal(throttle.name, "pmu");
+		assert_int_equal(unthrottle.held, unthrottle.tsc - throttle.tsc);
+	}
+}
+
+TEST(a_quiet_source_is_never_throttled_and_saves_nothing_up)
+{
+	session_boot("intel");
+	session_start("period=1000000 rate=5000");
+	assert_in_range(signals_in(10), 39, 40);
+	session_expect(RECORD_NONE);
+
+	struct source *source = sources_by_delivery[DELIVERY_NMI];
+
+	source->ops->tune(source, 2000);
+	assert_int_equal(signals_in(1), 20);
+}
+
+TEST(a_period_longer_than_a_tick_is_no_stall)
+{
+	static const char *const sources[][2] = {
+		{"intel-v1", "period=9000000"},          {"amd-v2", "period=9000000 counters=2"},
+		{"ibs", "period=9000000 source=ibs-op"}, {"pebs4", "period=9000000 source=pebs"},
+		{NULL, "period=9000000 source=timer"},
+	};
+
+	for (unsigned i = 0; i < ARRAY_SIZE(sources); i++) {
+		session_boot(sources[i][0]);
+		session_start(sources[i][1]);
+		assert_in_range(signals_in(10), 4, 8);
+		assert_int_equal(session_count(RECORD_STALLED), 0);
+	}
+}
+
+TEST(sources_share_one_limit_and_take_turns_when_it_is_too_small)
+{
+	session_boot("ibs");
+	session_start("source=pmu,ibs-op,ibs-fetch,timer period=5000 rate=250");
+	assert_int_equal(signals_in(41), 41);
+	for_each_bit(kind, session_config.sources)
+		assert_in_range(stat_here(STAT_SAMPLES + kind), 10, 12);
+}
+
+TEST(ending_while_held_closes_the_record)
+{
+	session_boot("intel");
+	session_start("period=2000 rate=1000");
+	machine_work(MILLISECONDS(1));
+	sampling_stop();
+	session_expect(RECORD_THROTTLE);
+	session_expect(RECORD_UNTHROTTLE);
+	session_expect(RECORD_NONE);
+}
+
+TEST(sampling_resumes_after_the_clock_goes_back)
+{
+	session_boot("intel");
+	session_start("period=2000 rate=1000");
+	session_run(2);
+	machine.tsc -= MILLISECONDS(500);
+	machine.tick_due -= MILLISECONDS(500);
+	assert_int_equal(signals_in(3), 12);
+}
+
+static void stall_is_repaired(const char *profile, const char *options, void (*sabotage)(void))
+{
+	char words[128];
+
+	text_format(words, sizeof(words), "period=100000 %s", options);
+	session_boot(profile);
+	session_start(words);
+	machine_work(MICROSECONDS(150));
+	sabotage();
+	session_run(session_config.sources == BIT(SOURCE_TIMER) ? 55 : 4);
+	assert_int_equal(session_count(RECORD_STALLED), 1);
+	assert_in_range(signals_in(1), 33, 81);
+	assert_int_equal(session_count(RECORD_STALLED), 0);
+}
+
+static void mask_every_lvt(void)
+{
+	for (unsigned i = 0; i < ARRAY_SIZE(machine.pmu.lvt); i++)
+		machine.pmu.lvt[i] |= LVT_MASKED;
+}
+
+static void clear_global_control(void)
+{
+	wrmsr(pmu_caps()->control_msr, 0);
+}
+
+static void clear_select(void)
+{
+	wrmsr(pmu_caps()->counters->select_msr, 0);
+}
+
+static void zero_counter(void)
+{
+	counter_write(pmu_caps()->counters, 0);
+}
+
+static void disable_precision(void)
+{
+	machine.pmu.pebs_enable = 0;
+}
+
+static void disable_ibs(void)
+{
+	machine.pmu.ibs_op.control = 0;
+}
+
+static void drop_the_timers_shot(void)
+{
+	machine.timer.is_armed = false;
+}
+
+TEST(the_tick_repairs_each_kind_of_stall_once)
+{
+	for_each_profile(profile) {
+		stall_is_repaired(profile->name, "", mask_every_lvt);
+		stall_is_repaired(profile->name, "delivery=irq", mask_every_lvt);
+		stall_is_repaired(profile->name, "", clear_select);
+		stall_is_repaired(profile->name, "", zero_counter);
+		if (profile->version >= 2)
+			stall_is_repaired(profile->name, "counters=2", clear_global_control);
+	}
+	stall_is_repaired("pebs4", "source=pebs", mask_every_lvt);
+	stall_is_repaired("pebs4", "source=pebs", clear_select);
+	stall_is_repaired("pebs4", "source=pebs", zero_counter);
+	stall_is_repaired("pebs4", "source=pebs", disable_precision);
+	stall_is_repaired("ibs", "source=ibs-op", mask_every_lvt);
+	stall_is_repaired("ibs", "source=ibs-op", disable_ibs);
+	stall_is_repaired(NULL, "source=timer", drop_the_timers_shot);
+}
+
+TEST(budget_follows_the_cost_up_and_down_and_obeys_the_rate)
+{
+	session_boot("intel");
+	session_start("throttle=budget budget=10 period=3000");
+	assert_int_equal(signals_in(2), 800);
+	/* Three accesses count here: about 7.5 us, so 53 fit in a tenth of a tick. */
+	machine.access_cost = 2000;
+	session_run(2);
+	assert_in_range(signals_in(1), 45, 55);
+	machine.access_cost = 10;
+	session_run(4);
+	assert_int_equal(signals_in(1), 400);
+}
+
+TEST(adaptive_spreads_weighted_samples_over_the_whole_window)
+{
+	struct sample sample;
+	unsigned quarters[4] = {0};
+	uint64_t weight = 0;
+
+	session_boot("intel");
+	session_start("throttle=adaptive period=500");
+	session_run(6);
+	session_count(RECORD_NONE);
+
+	struct sample_reader reader = samples_from_now();
+	uint64_t start = machine.tsc;
+
+	assert_in_range(signals_in(2), 2 * 330, 2 * 400 - 1);
+	while (sample_read(&reader, &sample, NULL)) {
+		quarters[(sample.tsc - start) / MILLISECONDS(1) % 4]++;
+		weight += sample.weight;
+	}
+	session_expect(RECORD_NONE);
+	for (unsigned i = 1; i < 4; i++)
+		assert_in_range(quarters[i], quarters[0] - 4, quarters[0] + 4);
+	assert_in_range(weight, MILLISECONDS(8) * 98 / 100, MILLISECONDS(8) * 101 / 100);
+}
+
+TEST(adaptive_returns_to_the_period_that_was_asked_for)
+{
+	session_boot("intel");
+	session_start("throttle=adaptive period=50000");
+
+	struct source *source = sources_by_delivery[DELIVERY_NMI];
+
+	source->ops->tune(source, 1000000);
+	session_run(8);
+	assert_int_equal(source->period, 50000);
+}
+
+TEST(adaptive_settles_on_every_kind_of_source)
+{
+	static const char *const sources[][2] = {
+		{"amd", "throttle=adaptive period=2000 rate=20000 counters=2"},
+		{"ibs", "throttle=adaptive period=2000 rate=20000 source=ibs-op,ibs-fetch"},
+		{"pebs4", "throttle=adaptive period=2000 rate=20000 source=pebs batch=4"},
+		{NULL, "throttle=adaptive period=2000 rate=20000 source=timer"},
+	};
+
+	for (unsigned i = 0; i < ARRAY_SIZE(sources); i++) {
+		session_boot(sources[i][0]);
+		session_start(sources[i][1]);
+		session_run(8);
+		session_count(RECORD_NONE);
+		assert_in_range(signals_in(4), 4 * 60, 4 * 80);
+		assert_int_equal(session_count(RECORD_THROTTLE), 0);
+	}
+}
