@@ -116,7 +116,8 @@ uint64_t sampling_time_nmi(void)
 	return probe.interrupts ? 0 : cycles;
 }
 
-static void measure_entry_cost(void)
+/* In a VM a PMI passes through the host first, and costs far more than any other NMI. */
+static void measure_entry_cost(const struct sampling_config *config)
 {
 	uint64_t least = UINT64_MAX;
 
@@ -124,6 +125,10 @@ static void measure_entry_cost(void)
 		uint64_t cycles = sampling_time_nmi();
 
 		least = MIN(least, cycles);
+	}
+	if (config->sources & CORE_SOURCES) {
+		pmi_probe_latencies(ENTRY_PROBES, NULL);
+		least = MAX(least, pmi_behaviour()->cost);
 	}
 	pacing_set_entry_cost(least);
 }
@@ -155,7 +160,7 @@ void sampling_start(const struct sampling_config *config)
 		kinds &= ~BIT(SOURCE_PEBS);
 	dispatch_set_policy(config->claim);
 	if (config->throttle == THROTTLE_BUDGET)
-		measure_entry_cost();
+		measure_entry_cost(config);
 	if (can_echo(config))
 		pmi_probe_latency();
 	this_cpu_write(is_sampling, true);

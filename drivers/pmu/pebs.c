@@ -44,8 +44,10 @@ const struct counter *pebs_counter(void)
 
 	if (!pmu->pebs_format || !pmu->counter_count || first->fixed)
 		return NULL;
-	return pmu->pebs_format >= ADAPTIVE_FORMAT || first->index < EARLY_PRECISE_COUNTERS ? first
-											    : NULL;
+	if (pmu->pebs_format < ADAPTIVE_FORMAT)
+		return first->index < EARLY_PRECISE_COUNTERS ? first : NULL;
+	/* Golden Cove and later big cores cannot sample instructions precisely on counter 0. */
+	return first->index == 0 && pmu->counter_count > 1 && !first[1].fixed ? first + 1 : first;
 }
 
 const char *pebs_obstacle(enum pmu_event event)

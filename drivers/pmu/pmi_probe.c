@@ -10,6 +10,7 @@
 #define PROBE_TRIES 3
 #define LATENCY_PROBES 256
 #define TAIL_PROBES 8
+#define LAP_TURNS 32
 /* Longer than a host's tick, for which it may hold a guest's counters. */
 #define PROBE_PATIENCE_NS MILLISECONDS(12)
 
@@ -18,7 +19,7 @@ struct probe {
 	const struct counter *counter;
 	uint64_t select;
 	bool waiting;
-	uint64_t overshoot;
+	uint64_t overshoot, cost;
 };
 
 static PER_CPU struct pmi_behaviour behaviour;
@@ -46,6 +47,24 @@ static void clear_status(const struct counter *counter)
 		wrmsr(pmu_caps()->clear_msr, counter->bit);
 }
 
+/* The lap that holds the PMI is the longest. Returns its TSC cycles, or 0 if it was not seen. */
+static uint64_t spin_through_pmi(const struct probe *probe)
+{
+	uint64_t last = rdtsc(), longest = 0;
+	bool is_waiting = shared_read(probe->waiting);
+
+	for (unsigned turns = 0; turns < SIGNAL_GRACE_TURNS && is_waiting; turns += LAP_TURNS) {
+		cpu_spin(LAP_TURNS);
+		is_waiting = shared_read(probe->waiting);
+
+		uint64_t now = rdtsc();
+
+		longest = MAX(longest, now - last);
+		last = now;
+	}
+	return is_waiting ? 0 : longest;
+}
+
 static bool take_one_pmi(struct probe *probe)
 {
 	counter_write(probe->counter, -PROBE_PERIOD);
@@ -54,9 +73,7 @@ static bool take_one_pmi(struct probe *probe)
 	shared_write(probe->waiting, true);
 	counter_program(probe->counter, probe->select | SELECT_INTERRUPT);
 	/* The counter runs on until the NMI, so its value there is the latency. */
-	for (unsigned turns = 0; turns < SIGNAL_GRACE_TURNS && shared_read(probe->waiting);
-	     turns += PROBE_PERIOD)
-		cpu_spin(PROBE_PERIOD);
+	probe->cost = spin_through_pmi(probe);
 	(void)WAIT_UNTIL(!shared_read(probe->waiting), PROBE_PATIENCE_NS);
 	counter_program(probe->counter, 0);
 	return !shared_exchange(probe->waiting, false);
@@ -89,6 +106,7 @@ void pmi_probe_latencies(unsigned wanted, struct distribution *latencies)
 		.select = select_for(event),
 	};
 
+	this_cpu_write(basics_known, true);
 	/* With nothing to measure by, no period is safe for the short handler. */
 	found->tail = INT32_MAX;
 	if (!probe.counter)
@@ -97,6 +115,8 @@ void pmi_probe_latencies(unsigned wanted, struct distribution *latencies)
 	for (unsigned missed = 0; probe.source.interrupts < wanted && missed < PROBE_TRIES;) {
 		missed = take_one_pmi(&probe) ? 0 : missed + 1;
 		found->latency = MAX(found->latency, probe.overshoot);
+		if (probe.cost && (!found->cost || probe.cost < found->cost))
+			found->cost = probe.cost;
 		if (latencies && !missed)
 			distribution_add(latencies, probe.overshoot);
 	}
@@ -114,7 +134,6 @@ const struct pmi_behaviour *pmi_behaviour(void)
 {
 	if (!this_cpu_read(basics_known))
 		pmi_probe_latencies(1, NULL);
-	this_cpu_write(basics_known, true);
 	return this_cpu_ptr(behaviour);
 }
 
@@ -123,7 +142,6 @@ void pmi_probe_latency(void)
 	if (!this_cpu_read(latency_known))
 		pmi_probe_latencies(LATENCY_PROBES, NULL);
 	this_cpu_write(latency_known, true);
-	this_cpu_write(basics_known, true);
 }
 
 unsigned pmi_probe_count(void)

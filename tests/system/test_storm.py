@@ -23,7 +23,8 @@ def assert_throttled_at(log, limit, cpu=0):
     assert times == sorted(times)
     assert 0.9 * windows * limit <= storm["pmis"] - storm["probes"] <= (windows + 1) * limit
     assert storm["stalls"] == storm["unclaimed"] == 0
-    assert not log.records("lost")
+    # Counters that cannot be started together echo each other, faster than that can be printed.
+    assert {record["kind"] for record in log.records("lost")} <= {"nmi-swallowed"}
 
 
 def test_a_storm_is_held_at_the_rate_and_counts_what_was_delivered(boot):
@@ -32,6 +33,7 @@ def test_a_storm_is_held_at_the_rate_and_counts_what_was_delivered(boot):
     assert_throttled_at(log, 400)
     assert {record["count"] for record in log.records("throttle")} == {400}
     assert 9000 <= log.one("storm")["pmis"] <= 10400
+    assert not log.records("lost")
     assert log.one("storm")["pmis"] == log.stats["cpus"][0]["pmis_delivered"]
 
 
@@ -130,7 +132,8 @@ def test_without_a_pmu_the_timer_storms_and_the_verdict_is_untested(boot, board)
 
 
 def test_a_source_that_the_machine_lacks_is_untested_or_fails_if_required(boot):
-    assert boot("mode=storm source=ibs-op").reasons == {"storm": "untested: no IBS"}
+    log = boot("mode=storm source=ibs-op")
+    assert log.verdict == "untested" and log.reasons == {"storm": "no IBS"}
     log = boot("mode=storm duration=4 require=ibs")
     assert log.verdict == "fail" and log.one("failure")["what"] == "ibs"
 

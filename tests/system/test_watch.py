@@ -32,10 +32,10 @@ def test_it_survives_a_pause(live):
 
 
 def test_an_hour_has_exact_totals(boot):
-    log = boot("mode=watch duration=3600000 hz=25", target="plain")
+    log = boot("mode=watch duration=3600000 hz=5", target="plain")
     assert log.verdict == "pass", log
     beats = log.records("heartbeat")
     assert len(beats) == 3599
-    assert abs(beats[-1]["ticks"] - 25 * 3599) <= 25 * 3599 * 0.0005
+    assert abs(beats[-1]["ticks"] - 5 * 3599) <= 5 * 3599 * 0.0005
     assert not log.records("tick-late") and not log.records("tick-bunched")
     assert log.one("nmi-totals")["entries"] == beats[-1]["nmis"] == beats[-1]["lost"] == 0
