@@ -1,6 +1,7 @@
 # The emulated PMU: a QEMU plugin, and the program that lists its profiles and faults.
 
 PRODUCTS += $(BUILD)/vpmu.so $(BUILD)/vpmu-list
+TESTS += test-vpmu
 LINTERS += lint-vpmu
 
 VPMU_MODEL := $(wildcard tools/vpmu/model/*.c)
@@ -20,6 +21,14 @@ $(BUILD)/vpmu-list: $(call vpmu_objects,$(VPMU_MODEL) tools/vpmu/list.c)
 
 -include $(wildcard $(BUILD)/vpmu/*.d $(BUILD)/vpmu/*/*.d)
 
-.PHONY: lint-vpmu
+$(BUILD)/vpmu/guest.elf: tests/vpmu/guest.S
+	@mkdir -p $(@D)
+	@$(CC) -m32 -nostdlib -static -no-pie -Wl,-Ttext=0x100000,-n,--build-id=none,-z,noexecstack \
+		-Wl,--no-warn-rwx-segments -o $@ $<
+
+.PHONY: test-vpmu lint-vpmu
+test-vpmu: $(BUILD)/vpmu.so $(BUILD)/vpmu-list $(BUILD)/vpmu/guest.elf
+	$(PYTEST) tests/vpmu
+
 lint-vpmu:
 	@$(call tidy,$(VPMU_MODEL) $(VPMU_PLUGIN) tools/vpmu/list.c,$(VPMU_FLAGS))

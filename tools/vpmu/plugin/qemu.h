@@ -35,6 +35,7 @@ struct x86_state {
 
 #define MODE_RING 0x3
 #define MODE_INTERRUPT_SHADOW 0x8
+#define MODE_64_BIT 0x8000
 #define MORE_MODE_NMI_BLOCKED 0x4
 
 #define REQUEST_INTERRUPT 0x2

@@ -134,10 +134,11 @@ struct qemu_entry_points entry_points = {take_exception, take_interrupt};
 void on_iret(unsigned cpu_index, void *data)
 {
 	struct vcpu *vcpu = this_vcpu();
-	uint64_t return_ip;
+	uint64_t return_ip = 0;
+	size_t size = vcpu->state->mode & MODE_64_BIT ? 8 : 4;
 
 	(void)cpu_index, (void)data;
-	if (qemu.access_memory(vcpu->cpu, vcpu->state->general[RSP], &return_ip, 8, false))
+	if (qemu.access_memory(vcpu->cpu, vcpu->state->general[RSP], &return_ip, size, false))
 		return;
 	stats_leave(vcpu, return_ip, vcpu->instructions + vcpu->block->count);
 	if (vcpu->pmu.fault_count) {

@@ -1,0 +1,101 @@
+"""The plugin, under a guest of its own that shares nothing with the kernel."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(os.environ.get("PMICHECK_BUILD") or Path(__file__).parents[2] / "build").absolute()
+QEMU = os.environ.get("PMICHECK_QEMU") or "qemu-system-x86_64"
+ACCELERATORS = {
+    "icount": ["-accel", "tcg", "-icount", "shift=0,sleep=off"],
+    "threads": ["-accel", "tcg,thread=multi", "-smp", "2"],
+}
+
+# Instructions and branches, counted in guest.S. A faulting instruction does not retire.
+FRAME = 4
+EXPECTED = {
+    "nothing": (FRAME, 0),
+    "loop": (FRAME + 1 + 3 * 1000, 1000),
+    "mmio": (FRAME + 1 + 6 * 100, 100),
+    "mmio_before_loop": (FRAME + 2 + 2 * 100, 100),
+    "repeated": (FRAME + 3, 0),
+    "fault": (FRAME + 2 + 2, 1),
+    "refused_msr": (FRAME + 2 + 3, 1),
+    "software_interrupt": (FRAME + 2, 2),
+    "intercepted": (FRAME + 4, 0),
+    "changed_code": (FRAME + 4, 0),
+    "split_lock": (FRAME + 3, 0),
+    "indirect": (FRAME + 3 + 3 * 2, 2),
+    "user": (1 + 2 * 10 + 1, 11),
+    "halt": (FRAME + 2 + 1 - 3, 1),
+    "after_idle": (FRAME + 3, 3),
+}
+
+
+def run(*arguments, accelerator="icount"):
+    return subprocess.run(
+        [
+            QEMU, "-nodefaults", "-no-reboot", "-display", "none", "-cpu", "Nehalem",
+            *ACCELERATORS[accelerator], "-kernel", BUILD / "vpmu/guest.elf",
+            "-device", "isa-debug-exit,iobase=0xf4", "-debugcon", "file:/dev/stdout",
+            "-plugin", ",".join([str(BUILD / "vpmu.so"), *arguments]),
+        ],
+        capture_output=True, text=True, timeout=120,
+    )
+
+
+def counts(result):
+    rows = map(str.split, result.stdout.splitlines())
+    return {name: (int(first, 16), int(second, 16)) for name, first, second in rows}
+
+
+@pytest.mark.parametrize("accelerator", ACCELERATORS)
+def test_counts_are_exact(accelerator):
+    assert counts(run(accelerator=accelerator)) == EXPECTED
+
+
+def test_statistics(tmp_path):
+    assert counts(run(f"stats={tmp_path}/stats.json")) == EXPECTED
+    stats = json.loads((tmp_path / "stats.json").read_text())
+    assert stats["nmi"] == {"count": 1, "instructions": {"1": 1}, "accesses": {"0": 1}}
+    assert (stats["pmis_delivered"], stats["pmis_dropped"], stats["nmis"]) == (1, 0, 1)
+    assert stats["cpus"][0]["instructions"] == stats["instructions"] > 2 * 60_000_000
+
+
+def test_a_fault_stays_on_its_counter_and_cpu():
+    faults = "fault=count-doubled:counter=1", "fault=no-count:cpu=1"
+    assert counts(run(*faults, accelerator="threads")) == {
+        name: (instructions, 2 * branches) for name, (instructions, branches) in EXPECTED.items()
+    }
+
+
+@pytest.mark.parametrize("argument, message", [
+    ("profile=pentium", "no such profile"),
+    ("fault=pmi-los", "no such fault"),
+    ("fault=pmi-lost:cpu=1", "no such CPU"),
+    ("fault=pmi-lost:cpu=", "expected NAME"),
+    ("fault=pmi-lost:counter=9", "no such counter"),
+    ("fault=timer-early:counter=0", "not about one counter"),
+    ("noise=-1", "whole number"),
+    ("noise=18446744073709551616", "whole number"),
+    ("stats=/", "Is a directory"),
+    ("colour=red", "expected profile="),
+])
+def test_bad_arguments_are_refused(argument, message):
+    result = run(argument)
+    assert result.returncode and not result.stdout
+    assert message in result.stderr and argument.split("=", 1)[1] in result.stderr
+
+
+def test_every_fault_names_a_profile():
+    def table(what):
+        listing = subprocess.check_output([BUILD / "vpmu-list", what], text=True)
+        return [row.split("\t") for row in listing.splitlines()]
+
+    profiles, faults = {name for name, _, _ in table("profiles")}, table("faults")
+    assert len({name for name, *_ in faults}) == len(faults)
+    assert {kind for _, kind, _, _ in faults} == {"fault", "oddity"}
+    assert {profile for _, _, profile, _ in faults} <= profiles
