@@ -136,8 +136,8 @@ static void measure_entry_cost(const struct sampling_config *config)
 /* Only then can an NMI come for an overflow that another has already served. */
 static bool can_echo(const struct sampling_config *config)
 {
-	return config->sources & CORE_SOURCES && !pmu_caps()->masks_lvt &&
-	       (config->counters > 1 || count_bits(config->sources) > 1);
+	return (config->counters > 1 || count_bits(config->sources) > 1) && !pmu_obstacle() &&
+	       !pmi_mask_is_proof();
 }
 
 static struct source *open_source(const struct sampling_config *config, enum source_kind kind)

@@ -65,7 +65,8 @@ static bool step_evidence(struct claim *claim, struct service service,
 	claim->may_be_latched = service.signals || may_be_late;
 	if (service.signals) {
 		claim->owed += service.signals - 1;
-		claim->deadline = tsc + 2 * claim->latency;
+		/* From now, since an overflow can have been served late in this handler. */
+		claim->deadline = rdtsc() + 2 * claim->latency;
 		return false;
 	}
 	if (!claim->owed)

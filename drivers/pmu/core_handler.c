@@ -166,7 +166,7 @@ static unsigned count_signals(const struct core_source *core, uint64_t overflowe
 			seen++;
 		distinct += seen == distinct;
 	}
-	return distinct;
+	return distinct + !!(overflowed & STATUS_BUFFER);
 }
 
 /* Samples and reloads what has overflowed. Counts signals only where LVTPC does not mask. */
@@ -174,7 +174,7 @@ static struct service collect(struct core_source *core, uint64_t rip, uint64_t t
 {
 	uint64_t overflowed =
 		core->status_msr ? overflows_by_status(core) : overflows_by_sign(core);
-	struct service service = {0, core->pmu->masks_lvt ? 0 : count_signals(core, overflowed)};
+	struct service service = {0, core->trusts_mask ? 0 : count_signals(core, overflowed)};
 	bool running = core->source.state == SOURCE_RUNNING;
 	uint64_t value = running ? core->source.reload : 0;
 
@@ -254,7 +254,7 @@ static struct service serve_full(struct source *source, const struct interrupt_f
 
 	struct service service = collect(core, frame->rip, tsc);
 
-	if (core->pmu->masks_lvt)
+	if (core->trusts_mask)
 		service.signals = service.overflows || core->mask_proves_pmi;
 	/* An empty PMI is charged even where the claim policy is not told of it. */
 	if (service.signals || was_masked)
@@ -280,14 +280,13 @@ source_handler *core_choose_handler(struct core_source *core)
 		     core->source.shortest_period < SAFE_PERIOD_PER_TAIL_CYCLE * behaviour->tail;
 
 	/* Another source's NMI could serve a late PMI's overflow, and only the mask would tell. */
-	races |= core->has_company && core->pmu->masks_lvt;
+	races |= core->has_company && core->trusts_mask;
 	core->mask_proves_pmi = false;
 	if (core->counter_count == 1 && !core->pebs_counter && !races) {
 		if (core->status_msr)
 			return core->unmasks ? serve_short_status_masking : serve_short_status;
 		return core->unmasks ? serve_short_sign_masking : serve_short_sign;
 	}
-	core->trusts_mask = core->pmu->masks_lvt && behaviour->masks_lvt;
 	core->mask_proves_pmi =
 		core->trusts_mask && core->lvt == LVT_NMI && claim_selected() == CLAIM_EVIDENCE;
 	return serve_full;

@@ -190,6 +190,7 @@ struct source *core_source_open(const struct sampling_config *config, uint32_t l
 		.pebs_select = select_for(pebs_event(config->event)),
 		.batch = config->batch,
 		.has_company = config->sources & ~CORE_SOURCES,
+		.trusts_mask = pmi_mask_is_proof(),
 		.unmasks = pmi_behaviour()->masks_lvt || pmu->masks_lvt,
 	};
 	choose_counters(core, config);

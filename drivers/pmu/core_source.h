@@ -38,7 +38,7 @@ struct core_source {
 	uint64_t halted_mask;   /* The global control with all but this source's counters on. */
 	bool unmasks;
 	bool has_company; /* Other sources' NMIs ask it too. */
-	bool trusts_mask; /* That LVTPC is masked if and only if a PMI was delivered. */
+	bool trusts_mask;
 	bool mask_proves_pmi;
 };
 

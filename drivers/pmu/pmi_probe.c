@@ -8,7 +8,8 @@
 
 #define PROBE_PERIOD 256
 #define PROBE_TRIES 3
-#define LATENCY_PROBES 256
+/* Enough to meet, 99 times in 100, a long skid that comes once in 200 PMIs. */
+#define LATENCY_PROBES 1024
 #define TAIL_PROBES 8
 #define LAP_TURNS 32
 /* Longer than a host's tick, for which it may hold a guest's counters. */
@@ -135,6 +136,11 @@ const struct pmi_behaviour *pmi_behaviour(void)
 	if (!this_cpu_read(basics_known))
 		pmi_probe_latencies(1, NULL);
 	return this_cpu_ptr(behaviour);
+}
+
+bool pmi_mask_is_proof(void)
+{
+	return pmu_caps()->masks_lvt && pmi_behaviour()->masks_lvt;
 }
 
 void pmi_probe_latency(void)

@@ -17,6 +17,9 @@ struct pmi_behaviour {
 /* The first call on a CPU takes one PMI to find out. No source may be sampling. */
 const struct pmi_behaviour *pmi_behaviour(void);
 
+/* Whether LVTPC is masked if and only if a PMI was delivered. It may probe too. */
+bool pmi_mask_is_proof(void);
+
 /* Takes enough further PMIs, once, to see late ones, and tells the claim policy. */
 void pmi_probe_latency(void);
 

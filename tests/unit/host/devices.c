@@ -4,6 +4,7 @@
 
 #include "drivers/apic/lapic.h"
 #include "drivers/platform/nmi_timer.h"
+#include "drivers/pmu/pmu.h"
 #include "kernel/memory.h"
 #include "tests/unit/host/machine.h"
 
@@ -163,6 +164,9 @@ static bool catch_fault(bool worked)
 bool try_rdmsr(uint32_t msr, uint64_t *value)
 {
 	*value = 0;
+	/* No CPUID bit tells whether this one exists. */
+	if (msr == MSR_SMI_COUNT)
+		return access_msr(msr, false, value);
 	return catch_fault(access_msr(msr, false, value));
 }
 

@@ -1,0 +1,325 @@
+/* Finding and taking over the PMU, on every profile and as firmware or a hypervisor may leave it.
+ */
+#include "drivers/apic/lapic.h"
+#include "drivers/pmu/ibs.h"
+#include "drivers/pmu/intel.h"
+#include "drivers/pmu/pmu.h"
+#include "tests/unit/host/session.h"
+#include "tests/unit/unit.h"
+
+#define FIXED(index) BIT(FIXED_BIT_BASE + (index))
+
+static uint32_t faulting_msr, patched_leaf;
+static bool faults_on_write;
+static struct cpuid cleared, set;
+
+static void assert_describes(const struct vpmu_profile *profile)
+{
+	const struct pmu *pmu = pmu_caps();
+	uint64_t usable = 0;
+
+	assert_null(pmu_obstacle());
+	assert_int_equal(pmu->driver, profile->vendor == VPMU_INTEL ? PMU_INTEL : PMU_AMD);
+	assert_int_equal(pmu->offered, machine.pmu.present);
+	assert_int_equal(pmu->width, profile->width);
+	assert_int_equal(pmu->pebs_format, profile->pebs_format);
+	assert_int_equal(ibs_caps()->op, !!(profile->traits & VPMU_IBS));
+	assert_int_equal(pmu->status_msr != 0, profile->version >= 2);
+	for_each_counter(counter) {
+		counter_write(counter, -1000 - counter->index);
+		assert_int_equal(counter_read(counter),
+				 BIT(profile->width) - 1000 - counter->index);
+		usable |= counter->bit;
+	}
+	assert_int_equal(usable, machine.pmu.present);
+	assert_int_equal(machine.pmu.running, 0);
+}
+
+/* Even under try_rdmsr(), since some hypervisors log each such access or kill the guest. */
+TEST(every_profile_is_described_without_a_fault_in_any_pmu_register)
+{
+	char text[1000] = "";
+
+	for_each_profile(profile) {
+		for (unsigned cpu = 0; cpu < 2; cpu++) {
+			machine_reset(profile->name);
+			vpmu_reset(&machine.pmu, &machine.profile, &machine_pmu_host, cpu);
+			pmu_discover();
+			ibs_discover();
+			text[0] = 0;
+			pmu_describe_registers(text, sizeof(text));
+			assert_int_equal(machine.totals.writes, 0);
+			session_adopt();
+			assert_describes(profile);
+			assert_int_equal(machine.totals.caught_faults, 0);
+		}
+	}
+}
+
+TEST(the_records_name_what_was_found)
+{
+	char text[1000] = "";
+
+	session_boot("pebs4");
+	pmu_describe(0, text, sizeof(text));
+	assert_contains(text, "driver=intel version=5 gp=8 fixed=4 width=48 counters=0xf000000ff ");
+	counter_program(pmu_caps()->counters + 2, 0x1234);
+	text[0] = 0;
+	pmu_describe_registers(text, sizeof(text));
+	assert_contains(text, " global_control=0xf000000ff global_status=0x0 ");
+	assert_contains(text, " gp2_select=0x1234 gp2=0x0 ");
+	session_boot("ibs");
+	pmu_describe(0, text, sizeof(text));
+	assert_contains(text, "driver=amd version=2 gp=6 fixed=0 ");
+	assert_contains(text, " ibs=1");
+}
+
+static void boot_with(const char *profile, const char *oddity)
+{
+	session_reset_with(profile, oddity);
+	session_adopt();
+}
+
+static void firmware_keeps(const char *profile, const char *oddity, uint64_t bits,
+			   const char *options)
+{
+	char text[1000] = "";
+
+	session_reset_with(profile, oddity);
+
+	struct vpmu before = machine.pmu;
+
+	session_adopt();
+	assert_int_equal(pmu_caps()->firmware_owned, bits);
+	session_start(options);
+	session_run(2);
+	sampling_stop();
+	pmu_reset();
+	assert_int_equal(stat_here(STAT_THROTTLES), 2);
+	assert_int_equal(machine.pmu.running, bits);
+	assert_int_equal(machine.pmu.fixed_control, before.fixed_control);
+	for_each_bit(bit, bits) {
+		unsigned slot =
+			bit < FIXED_BIT_BASE ? bit : bit - FIXED_BIT_BASE + VPMU_GENERAL_MAX;
+
+		assert_int_equal(machine.pmu.counters[slot].value - before.counters[slot].value,
+				 machine.totals.instructions);
+	}
+	pmu_describe_registers(text, sizeof(text));
+	assert_contains(text, bits & 1 ? " gp0=0x" : " fixed1=0x");
+}
+
+TEST(counters_that_firmware_owns_never_miss_an_event)
+{
+	firmware_keeps("intel", "firmware-counters", FIXED(1) | FIXED(2),
+		       "rate=1000 counter=fixed event=instructions");
+	assert_contains(session_configure("counter=fixed"), "too few free counters");
+	firmware_keeps("intel-v4", "firmware-general-counter", BIT(0), "rate=1000 counters=3");
+	firmware_keeps("amd-v2", "firmware-general-counter", BIT(0), "rate=1000 counters=2");
+	firmware_keeps("pebs2", "firmware-general-counter", BIT(0), "rate=1000 source=pebs");
+}
+
+TEST(firmware_may_own_every_counter)
+{
+	machine_reset("intel-v1");
+	wrmsr(MSR_SELECT0, SELECT_ENABLE | SELECT_KERNEL);
+	wrmsr(MSR_SELECT0 + 1, SELECT_ENABLE | SELECT_KERNEL);
+	session_adopt();
+	pmu_reset();
+	assert_contains(session_configure(""), "firmware owns every counter");
+	assert_int_equal(machine.pmu.running, 3);
+}
+
+TEST(leftovers_are_quieted_and_stale_status_is_cleared)
+{
+	boot_with("amd", "leftover-counter");
+	assert_int_equal(pmu_caps()->leftovers, BIT(0));
+	assert_describes(&machine.profile);
+
+	machine_reset("intel");
+	wrmsr(MSR_FIXED_CONTROL, (FIXED_KERNEL | FIXED_INTERRUPT) << FIXED_FIELD_BITS);
+	session_adopt();
+	assert_int_equal(pmu_caps()->leftovers, FIXED(1));
+	assert_int_equal(machine.pmu.fixed_control, 0);
+
+	boot_with("intel", "stale-status");
+	assert_int_equal(machine.pmu.global_status, 0);
+	boot_with("intel", "global-control-zero");
+	assert_describes(&machine.profile);
+}
+
+TEST(an_absent_pmu_is_no_defect_and_one_that_does_not_count_is)
+{
+	session_boot(NULL);
+	assert_string_equal(pmu_obstacle(), "no core PMU");
+	for_each_profile(profile) {
+		boot_with(profile->name, "no-pmu");
+		assert_string_equal(pmu_obstacle(), "no core PMU");
+		boot_with(profile->name, "no-pmu-zeroes");
+		assert_string_equal(pmu_obstacle(), "no core PMU");
+		assert_string_equal(session_configure("source=ibs-op"), "no IBS");
+		boot_with(profile->name, "no-count");
+		assert_contains(session_configure(""), "advertised but does not count");
+	}
+	machine.timer.is_absent = true;
+	assert_contains(session_configure("source=timer"), "no HPET or PIT");
+}
+
+static bool fault(uint32_t msr, bool is_write, uint64_t *value)
+{
+	(void)value;
+	return msr == faulting_msr && is_write == faults_on_write;
+}
+
+static void boot_faulting(const char *profile, uint32_t msr, bool on_write)
+{
+	machine_reset(profile);
+	faulting_msr = msr;
+	faults_on_write = on_write;
+	machine.on_msr = fault;
+	session_adopt();
+}
+
+TEST(an_advertised_register_that_faults_is_a_named_defect)
+{
+	static const uint32_t read[] = {MSR_SELECT0 + 3, MSR_FIXED_CONTROL, MSR_GLOBAL_CONTROL,
+					MSR_GLOBAL_STATUS};
+	static const uint32_t written[] = {MSR_SELECT0, MSR_FULL_WIDTH_PMC0 + 1, MSR_FIXED0 + 2,
+					   MSR_GLOBAL_CONTROL, MSR_GLOBAL_CLEAR};
+	char text[1000] = "";
+
+	for (unsigned i = 0; i < ARRAY_SIZE(written); i++) {
+		boot_faulting("intel", written[i], true);
+		assert_contains(pmu_obstacle(), "registers fault");
+	}
+	for (unsigned i = 0; i < ARRAY_SIZE(read); i++) {
+		boot_faulting("intel", read[i], false);
+		assert_contains(pmu_obstacle(), "registers fault");
+	}
+	pmu_describe_registers(text, sizeof(text));
+	assert_contains(text, " global_status=fault");
+}
+
+TEST(an_optional_register_that_faults_costs_only_its_feature)
+{
+	static const uint32_t msrs[] = {MSR_PERF_CAPABILITIES, MSR_MISC_ENABLE, MSR_PEBS_ENABLE};
+
+	for (unsigned i = 0; i < ARRAY_SIZE(msrs); i++) {
+		boot_faulting("pebs4", msrs[i], false);
+		assert_null(session_configure(""));
+		assert_string_equal(session_configure("source=pebs"), "no PEBS");
+	}
+	boot_faulting("ibs", MSR_IBS_CONTROL, false);
+	assert_null(session_configure(""));
+	assert_contains(session_configure("source=ibs-fetch"), "no LVT entry");
+}
+
+static void patch(uint32_t leaf, uint32_t subleaf, struct cpuid *result)
+{
+	if (leaf == patched_leaf && !subleaf)
+		*result = (struct cpuid){(result->eax & ~cleared.eax) | set.eax,
+					 (result->ebx & ~cleared.ebx) | set.ebx,
+					 (result->ecx & ~cleared.ecx) | set.ecx,
+					 (result->edx & ~cleared.edx) | set.edx};
+}
+
+static void boot_patched(const char *profile, uint32_t leaf, struct cpuid without,
+			 struct cpuid with)
+{
+	machine_reset(profile);
+	patched_leaf = leaf;
+	cleared = without;
+	set = with;
+	machine.on_cpuid = patch;
+	session_adopt();
+}
+
+#define REGISTERS(...) ((struct cpuid){__VA_ARGS__})
+#define NOTHING REGISTERS(0)
+
+TEST(only_what_cpuid_offers_is_used)
+{
+	boot_patched("intel", 0xa, NOTHING, REGISTERS(.ebx = BIT(EVENT_CYCLES)));
+	assert_contains(session_configure(""), "too few free counters");
+	assert_contains(session_configure("event=slots"), "does not offer that event");
+	session_start("event=instructions rate=1000");
+	session_run(1);
+	assert_int_equal(stat_here(STAT_PMIS), 4);
+
+	boot_patched("pebs4", 0xa, NOTHING, REGISTERS(.ebx = BIT(EVENT_INSTRUCTIONS)));
+	assert_contains(session_configure("source=pebs"), "does not offer that event");
+	boot_patched("pebs4", 1, REGISTERS(.ecx = BIT(2)), NOTHING);
+	assert_string_equal(session_configure("source=pebs"), "no PEBS");
+	boot_patched("intel-v6", 0x23, REGISTERS(.eax = ~1U), NOTHING);
+	assert_int_equal((uint32_t)pmu_caps()->offered, 0xff);
+	boot_patched("intel", 0xa, REGISTERS(.eax = 0xff00), NOTHING);
+	assert_string_equal(pmu_obstacle(), "no core PMU");
+}
+
+TEST(an_impossible_width_is_a_named_defect)
+{
+	boot_patched("intel", 0xa, REGISTERS(.eax = 0xff0000), NOTHING);
+	assert_contains(pmu_obstacle(), "impossible counter width");
+	boot_patched("intel", 0xa, NOTHING, REGISTERS(.edx = 64 << 5));
+	assert_contains(pmu_obstacle(), "impossible counter width");
+}
+
+TEST(ibs_without_valid_flags_is_plain_fetch_and_op)
+{
+	boot_patched("ibs", 0x8000001b, REGISTERS(.eax = BIT(0)), NOTHING);
+	assert_null(session_configure("source=ibs-op,ibs-fetch"));
+	assert_contains(session_configure("source=ibs-op event=instructions"), "cannot count");
+	assert_int_equal(ibs_round_period(SOURCE_IBS_OP, INT32_MAX), 0xffff0);
+	boot_patched("ibs", 0x8000001b, REGISTERS(.eax = BIT(2)), NOTHING);
+	assert_null(session_configure("source=ibs-fetch"));
+	assert_contains(session_configure("source=ibs-op"), "lacks that unit");
+}
+
+static void boot_model(const char *profile, unsigned family, unsigned model)
+{
+	machine_reset(profile);
+	machine.profile.family = family;
+	machine.profile.model = model;
+	session_adopt();
+}
+
+/* Version 2 throughout, as under KVM, so that only the model can tell. */
+TEST(errata_follow_the_model)
+{
+	enum {
+		INSTRUCTIONS = BIT(EVENT_INSTRUCTIONS),
+		BOTH = INSTRUCTIONS | BIT(EVENT_BRANCHES)
+	};
+	static const struct {
+		unsigned family, model, floor, order, overcounted;
+	} parts[] = {
+		{6, 0x17, 2, UNMASK_EARLY, 0},                     /* Core 2 */
+		{6, 0x2e, 32, UNMASK_EARLY, 0},                    /* Nehalem */
+		{6, 0x3a, 2, UNMASK_EARLY, 0},                     /* Ivy Bridge */
+		{6, 0x3f, 32, UNMASK_LAST, 0},                     /* Haswell */
+		{6, 0x3d, 2, UNMASK_LAST, 0},                      /* Broadwell */
+		{6, 0x55, 2, UNMASK_LAST, 0},                      /* Skylake */
+		{6, 0x4d, 2, UNMASK_EARLY, BOTH},                  /* Silvermont */
+		{6, 0x5f, 2, UNMASK_EARLY, BOTH},                  /* Goldmont */
+		{6, 0x86, 2, UNMASK_LAST, BOTH},                   /* Tremont */
+		{6, 0xaf, 2, UNMASK_BEFORE_RESTART, BOTH},         /* Sierra Forest */
+		{6, 0xdd, 2, UNMASK_BEFORE_RESTART, INSTRUCTIONS}, /* Clearwater Forest */
+		{7, 0x3f, 2, UNMASK_EARLY, 0},
+		{19, 0x01, 2, UNMASK_LAST, 0}, /* Diamond Rapids */
+	};
+
+	for (unsigned i = 0; i < ARRAY_SIZE(parts); i++) {
+		boot_model("intel", parts[i].family, parts[i].model);
+		assert_int_equal(pmu_caps()->period_floor, parts[i].floor);
+		assert_int_equal(pmu_caps()->unmask_order, parts[i].order);
+		assert_int_equal(pmu_caps()->overcounted_events, parts[i].overcounted);
+	}
+}
+
+TEST(family_15h_counts_cycles_on_three_counters_only)
+{
+	boot_model("amd", 0x15, 2);
+	assert_null(session_configure("counters=3"));
+	assert_contains(session_configure("counters=4"), "too few free counters");
+	assert_null(session_configure("counters=6 event=instructions"));
+}
