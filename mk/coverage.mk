@@ -10,6 +10,8 @@ COVERAGE_CFLAGS := -Og -fno-inline -fno-sanitize=all -ftest-coverage -fprofile-a
 # Atomic, because NMIs and other CPUs count too.
 COVERAGE_KERNEL_CFLAGS := $(COVERAGE_CFLAGS) -fprofile-update=atomic -fprofile-info-section \
 	'-fprofile-exclude-files=^tests/;^/usr/'
+# Of the system tests, those that hold on a slower image.
+COVERAGE_TESTS := coverage_boots.py $(patsubst %,test_platform_%.py,console cpu firmware machines)
 LCOV_FLAGS := --quiet --rc lcov_branch_coverage=1
 
 capture = lcov $(LCOV_FLAGS) --capture --no-external --base-directory . --directory $(1) -o $(2) \
@@ -23,13 +25,14 @@ coverage-host:
 	@$(call capture,$(COVERAGE)/host,$(COVERAGE)/host.info)
 
 coverage-image: all
-	@$(MAKE) $(COVERAGE)/image/pmicheck.iso BUILD=$(COVERAGE)/image \
+	@$(MAKE) $(addprefix $(COVERAGE)/image/,pmicheck.iso probe.elf pmicheck) BUILD=$(COVERAGE)/image \
 		KERNEL_EXTRA_CFLAGS="$(COVERAGE_KERNEL_CFLAGS)" \
 		KERNEL_EXTRA_OBJECTS="$(COVERAGE)/image/kernel/tests/coverage/dump.c.o \
 		$$($(CC) -print-file-name=libgcov.a)" >/dev/null
 	@ln -sf $(abspath $(BUILD)/vpmu.so $(BUILD)/vpmu-list) $(COVERAGE)/image
 	@rm -rf $(COVERAGE)/image/dumps && find $(COVERAGE)/image -name '*.gcda' -delete
-	@$(call pytest,$(COVERAGE)/image) tests/system/coverage_boots.py
+	@PMICHECK_COUNTERS=$(abspath $(COVERAGE))/image/dumps $(call pytest,$(COVERAGE)/image) \
+		$(addprefix tests/system/,$(COVERAGE_TESTS))
 	@$(PYTHON) tests/coverage/merge.py $(COVERAGE)/image/dumps/*
 	@$(call capture,$(COVERAGE)/image,$(COVERAGE)/image.info)
 

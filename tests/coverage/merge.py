@@ -12,8 +12,8 @@ def files_in(dump):
     while rest:
         name, _, rest = rest.partition(b"\0")
         end = 4 + int.from_bytes(rest[:4], "little")
-        if len(rest) < end:
-            sys.exit(f"{dump} is cut")
+        if len(rest) < end:  # A test stopped this guest while it was sending.
+            return
         yield Path(name.decode()), rest[4:end]
         rest = rest[end:]
 
@@ -22,10 +22,10 @@ def main(dumps):
     places = {}
     with tempfile.TemporaryDirectory() as folder:
         total = None
-        for number, dump in enumerate(dumps):
+        for number, files in enumerate(filter(None, (list(files_in(dump)) for dump in dumps))):
             counters = Path(folder, str(number))
             counters.mkdir()
-            for path, data in files_in(dump):
+            for path, data in files:
                 (counters / places.setdefault(path, f"{len(places)}.gcda")).write_bytes(data)
             if total:
                 merged = Path(folder, f"sum{number}")

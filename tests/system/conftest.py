@@ -29,8 +29,9 @@ Both take the kernel's options (after `exit=qemu`, so they may override it), and
     expect=[...]      as for --expect
     timeout=SECONDS   of silence, not counting time in which QEMU waited for a core
 
-The environment may set PMICHECK_QEMU (the binary), PMICHECK_BUILD (the images' folder) and
-PMICHECK_KEEP_LOGS (a folder that gets every raw log).
+The environment may set PMICHECK_QEMU (the binary), PMICHECK_BUILD (the images' folder),
+PMICHECK_KEEP_LOGS (a folder that gets every raw log) and PMICHECK_COUNTERS (one that gets what a
+coverage image sends at its end).
 """
 
 import json
@@ -60,6 +61,15 @@ def is_match(event, kind, fields):
         and event.kind == kind
         and fields.items() <= event.fields.items()
     )
+
+
+def _new_file(variable, name, suffix):
+    """In the folder that an environment variable names, if it is set."""
+    if folder := os.environ.get(variable):
+        os.makedirs(folder, exist_ok=True)
+        descriptor, path = tempfile.mkstemp(suffix, name + "-", folder)
+        os.close(descriptor)
+        return Path(path)
 
 
 class Log:
@@ -115,6 +125,8 @@ class Live:
         if settings.get("firmware") == "uefi":
             settings = {"boot": "iso", "icount": False} | settings
         settings.setdefault("boot", "kernel")
+        if counters := _new_file("PMICHECK_COUNTERS", name, ".dump"):
+            settings["extra"] = [*settings.get("extra", ()), "-debugcon", f"file:{counters}"]
         self.name, self.folder = name, folder
         self._criteria = Criteria([parse_expectation(text) for text in expect])
         self._stats = folder / "stats.json"
@@ -155,11 +167,8 @@ class Live:
             raw = bytes(self._raw) + b"".join(self.guest.chunks())
             self._log = Log(raw, self._criteria, self.guest, self._stats)
             print(*self.guest.process.args, "\n", self._log.text[-6000:], self.guest.messages)
-            if kept := os.environ.get("PMICHECK_KEEP_LOGS"):
-                os.makedirs(kept, exist_ok=True)
-                descriptor, _ = tempfile.mkstemp(".log", self.name + "-", kept)
-                with open(descriptor, "wb") as file:
-                    file.write(raw)
+            if kept := _new_file("PMICHECK_KEEP_LOGS", self.name, ".log"):
+                kept.write_bytes(raw)
         return self._log
 
 

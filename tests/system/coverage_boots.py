@@ -1,36 +1,35 @@
 """
-The boots behind `make coverage`, which names this file to pytest. The image is instrumented and
-slower, so these assert less than the other tests do.
+Boots that take the instrumented image through the PMU drivers and the NMI path. Only `make
+coverage` runs them. That image is slower, so they assert no rates.
 """
-
-import tempfile
 
 import pytest
 
-
-@pytest.fixture
-def counted(live, build):
-    """As `live`, and the kernel's counters go where mk/coverage.mk looks for them."""
-
-    def start(options, extra=(), **settings):
-        (build / "dumps").mkdir(exist_ok=True)
-        _, dump = tempfile.mkstemp(dir=build / "dumps")
-        return live(options, extra=[*extra, "-debugcon", f"file:{dump}"], **settings)
-
-    return start
-
-
-def finished(guest):
-    """The counters are sent after the last record."""
-    for _ in guest.chunks():
-        pass
-    return guest.stop()
+STORMS = [
+    ("intel", ""), ("intel", "counters=4 event=instructions"), ("intel", "counter=fixed"),
+    ("intel", "delivery=irq"), ("intel", "throttle=budget"), ("intel", "throttle=adaptive"),
+    ("intel", "source=pmu,timer"), ("intel-v1", "counters=2"), ("intel-v2-legacy", ""),
+    ("intel-v4", "period=40"), ("intel-v5", "counter=fixed event=slots"), ("intel-v6", ""),
+    ("intel-hybrid", ""), ("amd-legacy", ""), ("amd", "counters=3"), ("amd-v2", ""),
+    ("amd-v2", "counters=3 delivery=irq"), ("hygon", ""),
+    ("ibs", "source=pmu,ibs-op,ibs-fetch raw=on"), ("ibs", "source=ibs-op delivery=irq"),
+    ("ibs-17h", "source=ibs-fetch"), ("ibs-19h", "source=ibs-fetch"),
+    ("pebs1", "source=pebs"), ("pebs3", "source=pebs,pmu"), ("pebs4", "source=pebs batch=16"),
+    ("pebs5", "source=pebs"),
+]
+ODDITIES = [
+    "firmware-counters", "firmware-general-counter", "leftover-counter", "stale-status",
+    "cond-changed", "early-unmask", "back-to-back", "late-nmi", "tick-burst",
+]
 
 
-@pytest.mark.parametrize("options, settings, verdict", [
-    ("mode=storm duration=10", dict(target="plain", cpus=2), "untested"),
-    ("mode=storm duration=10", dict(target="plain", firmware="uefi"), "untested"),
-])
-def test_boot(counted, options, settings, verdict):
-    log = finished(counted(options, **settings))
-    assert log.verdict == verdict, log
+@pytest.mark.parametrize("profile, options", STORMS)
+def test_storm(boot, profile, options):
+    log = boot(f"mode=storm duration=9 rate=20000 {options}", profile=profile)
+    assert log.verdict == "pass" and log.one("storm")["samples"], log
+
+
+@pytest.mark.parametrize("oddity", ODDITIES)
+def test_oddity(boot, oddity):
+    log = boot("mode=storm duration=9 rate=20000 counters=2", faults=[oddity])
+    assert log.verdict == "pass", log
