@@ -54,6 +54,15 @@ static void walk_select(const struct counter *counter, uint32_t write_msr, uint3
 	counter_program(counter, 0);
 }
 
+/* The address that the select had before PerfCtrCore or version 6, or 0. */
+static uint32_t older_select(const struct counter *counter)
+{
+	uint32_t first = pmu_caps()->driver == PMU_AMD ? AMD_LEGACY_SELECT0 : MSR_SELECT0;
+	uint32_t older = first + counter->index;
+
+	return counter->legacy_msr && older != counter->select_msr ? older : 0;
+}
+
 /* Every bit of the selects and of the fixed and global controls reads back, and in no other. */
 CHECK(counter, read_back, .needs = NEED_PMU)
 {
@@ -61,10 +70,10 @@ CHECK(counter, read_back, .needs = NEED_PMU)
 	uint64_t firmwares = pmu->enable_mask & pmu->firmware_owned;
 
 	for_each_counter(counter) {
-		uint32_t alias = AMD_LEGACY_SELECT0 + counter->index;
+		uint32_t alias = older_select(counter);
 
 		walk_select(counter, counter->select_msr, counter->select_msr);
-		if (pmu->driver == PMU_AMD && counter->legacy_msr) {
+		if (alias) {
 			walk_select(counter, alias, counter->select_msr);
 			walk_select(counter, counter->select_msr, alias);
 		}

@@ -3,7 +3,7 @@
 
 /* Each of these may cost a VM exit. */
 #define EXIT_TURNS 16
-#define REPEATED_WINDOWS 64
+#define REPEATED_WINDOWS 128
 #define REPEATED_TURNS 16
 #define NO_EXACT_EVENT "no instruction or branch event"
 

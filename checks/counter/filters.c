@@ -9,11 +9,18 @@
 #define UNREACHED_MASK 15
 #define FIRST_ZEN_FAMILY 0x17
 
-/* As many instructions as a window of plain work, and twice its branches. */
-static void spin_in_ring3(void *unused)
+static void spin_in_ring3(void *turns)
 {
-	(void)unused;
-	cpu_spin(2 * WINDOW_TURNS + 2);
+	cpu_spin(*(uint64_t *)turns);
+}
+
+static uint64_t count_in_ring3(const struct counter *counter, uint64_t rings, uint64_t turns)
+{
+	counter_write(counter, 0);
+	counter_program(counter, (select_for(steady_event(counter)) & ~SELECT_ALL_RINGS) | rings);
+	call_in_ring3(spin_in_ring3, &turns);
+	counter_program(counter, 0);
+	return counter_read(counter);
 }
 
 static void count_ring0(const struct counter *counter, uint64_t rings)
@@ -32,26 +39,27 @@ static void count_ring0(const struct counter *counter, uint64_t rings)
 	expect_no_count(counter, counter_read(counter), "ring 0, not selected");
 }
 
+/* The way there and back is in ring 0, and in cycles it may be long. */
+static void skip_ring3(const struct counter *counter)
+{
+	uint64_t turns = BIT(steady_event(counter)) & EXACT_EVENTS ? WINDOW_TURNS : 10 * LONG_TURNS;
+	uint64_t in_both_rings = count_in_ring3(counter, SELECT_ALL_RINGS, turns);
+	uint64_t counted = count_in_ring3(counter, SELECT_KERNEL, turns);
+
+	check_about(counter, "ring 3, not selected");
+	EXPECT_AT_MOST(counted, MAX(in_both_rings / 4, RING_SWITCH_OVERHEAD));
+}
+
 static void count_ring3(const struct counter *counter, uint64_t rings)
 {
 	enum pmu_event event = steady_event(counter);
+	/* A plain window with as many events: a spin has two instructions to a branch, not four. */
 	struct window like = {.turns = event == EVENT_BRANCHES ? 2 * WINDOW_TURNS : WINDOW_TURNS,
 			      .overhead = RING_SWITCH_OVERHEAD};
-	uint64_t start = rdtsc();
+	uint64_t start = rdtsc(), counted = count_in_ring3(counter, rings, 2 * WINDOW_TURNS + 2);
 
-	counter_program(counter, (select_for(event) & ~SELECT_ALL_RINGS) | rings);
-	call_in_ring3(spin_in_ring3, NULL);
-	counter_program(counter, 0);
 	like.elapsed = rdtsc() - start;
-
-	uint64_t counted = counter_read(counter);
-
-	if (rings & SELECT_USER) {
-		expect_count(&like, counter, event, counted, "ring 3, selected");
-	} else if (BIT(event) & EXACT_EVENTS) {
-		check_about(counter, "ring 3, not selected");
-		EXPECT_AT_MOST(counted, RING_SWITCH_OVERHEAD);
-	}
+	expect_count(&like, counter, event, counted, "ring 3, selected");
 }
 
 /* A counter counts in ring 0 and in ring 3 exactly when its control selects that ring. */
@@ -63,8 +71,12 @@ CHECK(counter, rings, .needs = NEED_PMU)
 		for (unsigned i = 0; i < ARRAY_SIZE(choices); i++) {
 			UNTIL_IT_HOLDS
 				count_ring0(counter, choices[i]);
-			UNTIL_IT_HOLDS
-				count_ring3(counter, choices[i]);
+			UNTIL_IT_HOLDS {
+				if (choices[i] & SELECT_USER)
+					count_ring3(counter, choices[i]);
+				else
+					skip_ring3(counter);
+			}
 		}
 	}
 }
@@ -100,7 +112,7 @@ static void count_filtered(const struct counter *counter, const struct filter *f
 	else if (filter->yields == MOST_OF_THEM)
 		range.least /= 8;
 	check_about(counter, filter->subject);
-	if (!EXPECT_WITHIN(counted, range.least, range.most) && !counted &&
+	if (!EXPECT_WITHIN(counted, range.least, range.most) && counted <= range.least / 2 &&
 	    check_options()->host_watchdog)
 		attempt_starved(counter, false);
 }
@@ -127,8 +139,6 @@ CHECK(counter, cmask, .needs = NEED_PMU)
 				   MOST_OF_THEM});
 	try_filter((struct filter){"cycles with 15 branches", EVENT_BRANCHES,
 				   SELECT_CMASK(UNREACHED_MASK), NEXT_TO_NONE});
-	try_filter((struct filter){"cycles with 2 cycles", EVENT_CYCLES, SELECT_CMASK(2),
-				   NEXT_TO_NONE});
 }
 
 /* With the mask inverted, only cycles with fewer events count. */

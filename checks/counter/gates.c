@@ -78,6 +78,46 @@ CHECK(counter, global_enable, .needs = NEED_GLOBAL)
 	}
 }
 
+/* The neighbour runs from before the write, which opens the window. */
+static void count_beside(const struct counter *neighbour, const struct counter *counter,
+			 uint32_t msr)
+{
+	enum pmu_event event = steady_event(neighbour);
+	uint64_t start = rdtsc();
+
+	counter_program(counter, select_for(steady_event(counter)));
+	counter_program(neighbour, select_for(event));
+
+	struct window window = window_by_select(neighbour, select_for(event));
+
+	window.open = (struct msr_write){msr, 0};
+	if (msr == counter->select_msr)
+		window.open.value = counter_control_value(counter, 0);
+	else if (msr == pmu_caps()->control_msr)
+		window.open.value = pmu_caps()->enable_mask & ~counter->bit;
+	window.overhead = SWITCH_OVERHEAD;
+	window_run(&window);
+	window.elapsed = rdtsc() - start;
+	expect_count(&window, neighbour, event, counter_read(neighbour),
+		     "after another was stopped or written");
+}
+
+/* Stopping or writing one running counter leaves every other one counting. */
+CHECK(counter, neighbours, .needs = NEED_PMU)
+{
+	check_skip("only one counter");
+	for_each_steady_counter(counter) {
+		const uint32_t msrs[] = {counter->count_msr, counter->select_msr,
+					 pmu_caps()->control_msr};
+
+		for_each_steady_counter(neighbour)
+			for (unsigned i = 0;
+			     i < ARRAY_SIZE(msrs) && msrs[i] && neighbour != counter; i++)
+				UNTIL_IT_HOLDS
+					count_beside(neighbour, counter, msrs[i]);
+	}
+}
+
 /* The write of the new select opens the window. */
 static void reselect(const struct counter *counter, uint64_t old_select, enum pmu_event event)
 {

@@ -14,7 +14,8 @@
 /* No core retires more in a cycle, has more slots, or runs that much faster than its TSC. */
 #define WIDEST_CORE 16
 #define FASTEST_CORE 16
-/* Reference cycles may be those of a 19.2 MHz crystal, under a core at 6 GHz. */
+/* On a general counter, reference cycles may be those of a 19.2 MHz crystal, under a core at 6 GHz.
+ */
 #define INSTRUCTIONS_PER_REFERENCE_CYCLE 4096
 
 const char *const work_names[WORK_COUNT] = {
@@ -180,16 +181,34 @@ struct range window_range(const struct window *window, enum pmu_event event)
 	}
 }
 
+/*
+ * Without a count of SMIs, or with a host's interrupts, a long window may never be clean. A fault
+ * adds the same each time, or else shows in the short windows too.
+ */
+static void doubt_overcount(const struct counter *counter, uint64_t counted)
+{
+	static PER_CPU uint64_t last_overcounts[COUNTERS_MAX];
+	uint64_t *last = *this_cpu_ptr(last_overcounts) + (counter - pmu_caps()->counters);
+
+	if (counted != *last)
+		attempt_disturbed("something adds to every long count");
+	*last = counted;
+}
+
 bool expect_count(const struct window *window, const struct counter *counter, enum pmu_event event,
 		  uint64_t counted, const char *subject)
 {
 	struct range range = window_range(window, event);
 
+	if (counter->fixed && event == EVENT_REF_CYCLES)
+		range.least = window_range(window, EVENT_CYCLES).least / FASTEST_CORE;
 	check_about(counter, subject ? subject : event_names[event]);
 	if (check_range(event_names[event], counted, range.least, range.most))
 		return true;
 	if (counted < range.least / 2)
 		attempt_starved(counter, window->crowded);
+	else if (counted > range.most && window->turns > WINDOW_TURNS)
+		doubt_overcount(counter, counted);
 	return false;
 }
 

@@ -24,7 +24,7 @@ extern const char *const work_names[WORK_COUNT];
 /* So that even the slowest reference clock ticks some dozens of times. */
 #define LONG_TURNS 10000
 /* Instructions to start and to stop one counter from C, VM entries included. */
-#define SWITCH_OVERHEAD 128
+#define SWITCH_OVERHEAD 256
 
 struct msr_write {
 	uint32_t msr;

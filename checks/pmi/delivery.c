@@ -7,6 +7,8 @@
 /* Outlasts two writes to a select, even in cycles and under a hypervisor. */
 #define REPROGRAMMING_PERIOD 20000
 #define MASK_SAMPLES 16
+/* So that a loss of one in a hundred shows. */
+#define VECTOR_SERIES 256
 #define VECTORS_TRIED 2
 #define IGNORED_VECTOR 0xa5
 
@@ -34,11 +36,23 @@ static void overflow_with_interrupts_off(const struct counter *counter)
 	irq_restore(were_enabled);
 }
 
+static void overflow_after_legacy_write(const struct counter *counter)
+{
+	if (!counter->legacy_msr)
+		return;
+	check_about(counter, "loaded through its older address");
+	trap_arm(counter, INT32_MAX, 1);
+	wrmsr(counter->legacy_msr, -SHORT_PERIOD & LOW_BITS(counter->width));
+	counter_program(counter, interrupting(counter));
+	expect_served();
+}
+
 /* Each counter's overflow, on each steady event, raises one NMI, also with interrupts off. */
 CHECK(pmi, as_nmi, .needs = NEED_PMU)
 {
 	trap_try_each_counter(overflow_each_event);
 	trap_try_each_counter(overflow_with_interrupts_off);
+	trap_try_each_counter(overflow_after_legacy_write);
 }
 
 static bool expect_mask_by_vendor(void)
@@ -73,7 +87,7 @@ static void overflow_to_vector(const struct counter *counter)
 
 	check_about(counter, "an ordinary vector");
 	trap_set_lvt(vector);
-	trap_arm(counter, SHORT_PERIOD, MASK_SAMPLES);
+	trap_arm(counter, SHORT_PERIOD, VECTOR_SERIES);
 	/* The handler must not reload, should this come as an NMI. */
 	shared_write(trap.watched, 0);
 	counter_program(counter, interrupting(counter));
@@ -141,18 +155,26 @@ CHECK(pmi, enable, .needs = NEED_PMU)
 
 static void look_at_mask(const struct counter *counter)
 {
+	const struct pmu *pmu = pmu_caps();
+
 	if (!expect_overflows(counter, interrupting(counter), SHORT_PERIOD, MASK_SAMPLES) ||
 	    !expect_mask_by_vendor())
 		return;
-	check_about(counter, "after a PMI that nobody serves");
-	trap_permit(1);
-	if (!expect_run_over(counter, interrupting(counter)))
-		return;
-	trap_settle();
+	check_about(counter, "two overflows whose handler leaves LVTPC alone");
+	trap_permit(2);
+	for (unsigned i = 0; i < 2; i++) {
+		if (!expect_run_over(counter, interrupting(counter)))
+			return;
+		trap_settle();
+		if (pmu->clear_msr)
+			wrmsr(pmu->clear_msr, counter->bit);
+	}
 
 	uint32_t lvtpc = lapic_read(LAPIC_LVT_PERF) & LVT_SETTINGS;
+	uint64_t interrupts = trap.interrupts - MASK_SAMPLES;
 
-	EXPECT_BITS(lvtpc, LVT_NMI | (pmu_caps()->masks_lvt ? LVT_MASKED : 0));
+	if (EXPECT_BITS(lvtpc, LVT_NMI | (pmu->masks_lvt ? LVT_MASKED : 0)))
+		EXPECT_EQ(interrupts, pmu->masks_lvt ? 1 : 2);
 }
 
 /* Intel masks LVTPC when it delivers a PMI and AMD does not; hypervisors have got both wrong. */

@@ -87,6 +87,12 @@ static void write_without_wrapping(const struct counter *counter)
 	if (!expect_quiet(counter, counter->count_msr, -(uint64_t)INT32_MAX, "a long period") ||
 	    !expect_quiet(counter, counter->count_msr, 0, "zero written over a period"))
 		return;
+	/* Cut down to a narrower type, each would be a short one. */
+	for_each_bit(bit, takes_wide_writes(counter) ? BIT(24) | BIT(31) | BIT(32) : BIT(24))
+		if (bit < counter->width - 1U &&
+		    !expect_quiet(counter, counter->count_msr, -(BIT(bit) + SHORT_PERIOD),
+				  "a long period"))
+			return;
 	for_each_bit(bit, takes_wide_writes(counter) ? carries : BIT(31))
 		if (!expect_quiet(counter, counter->count_msr, BIT(bit) - SHORT_PERIOD,
 				  "a carry within the width"))

@@ -4,8 +4,9 @@
 #define LOOK_NS MICROSECONDS(250)
 /* Fifty times the longest skid reported from the field. */
 #define PATIENCE_NS MILLISECONDS(1)
-/* A long series may meet the host's throttle in every attempt, so it sits out two host ticks. */
-#define SERIES_PATIENCE_NS MILLISECONDS(20)
+/* A long series may meet the host's throttle in every attempt, so it sits that out. */
+#define LONG_SERIES 64
+#define SERIES_PATIENCE_NS MILLISECONDS(60)
 #define WRAP_LOOK_TURNS 100
 
 #define HINT_NO_STATUS HINT("the counter wraps, but sets no status bit")
@@ -36,9 +37,10 @@ static void explain_silence(const struct counter *counter, bool crowded)
 bool expect_served(void)
 {
 	bool crowded = count_bits(trap.watched) > 1;
-	uint64_t seen = trap.overflows, idle = 0, patience = PATIENCE_NS;
+	uint64_t seen = trap.overflows, idle = 0;
 
-	while (idle < patience && !spin_until_set(&trap.done, LOOK_NS)) {
+	while (idle < (seen < LONG_SERIES ? PATIENCE_NS : SERIES_PATIENCE_NS) &&
+	       !spin_until_set(&trap.done, LOOK_NS)) {
 		idle += LOOK_NS;
 		if (shared_read(trap.overflows) == seen)
 			continue;
@@ -46,7 +48,6 @@ bool expect_served(void)
 			return false;
 		seen = trap.overflows;
 		idle = 0;
-		patience = SERIES_PATIENCE_NS;
 	}
 
 	uint64_t unserved = shared_exchange(trap.watched, 0);

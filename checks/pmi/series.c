@@ -1,12 +1,12 @@
 /* Many overflows: one after another, on emulated instructions, and of several counters. */
 #include "checks/pmi/trap.h"
 
-/* So that a loss of one in a thousand shows on any counter, and a rarer one on some. */
-#define SERIES_LEAST 1100
-#define SERIES_IN_ALL 8192
+/* Of one counter, so that a loss of one in a thousand shows on any. */
+#define SERIES_LENGTH 1100
 #define SERIES_PERIOD 200
-/* Nothing on a healthy machine loses or doubles a PMI, and each attempt is long. */
-#define SERIES_STRIKES 3
+/* More rounds over all counters show rarer losses, where PMIs are quick enough to allow them. */
+#define SERIES_IN_ALL 30000
+#define MORE_ROUNDS_NS MILLISECONDS(100)
 
 #define EXIT_TURNS 16
 #define INSTRUCTIONS_PER_EXIT_TURN 4
@@ -16,36 +16,35 @@
 #define HANDLER_OVERHEAD 1024
 #define BYSTANDER_PMIS 4
 
-static void overflow_in_series(const struct counter *counter)
+static bool overflow_in_series(const struct counter *counter)
 {
-	uint64_t length = MAX(SERIES_LEAST, SERIES_IN_ALL / pmu_caps()->counter_count);
-
 	/* Only a counter whose first PMI comes in time is worth the patience. */
+	check_about(counter, NULL);
 	if (!expect_overflows(counter, interrupting(counter), SERIES_PERIOD, 1))
-		return;
+		return false;
 	check_about(counter, "one overflow of a long series");
-	if (expect_overflows(counter, interrupting(counter),
-			     SERIES_PERIOD + check_random(SERIES_PERIOD), length))
-		expect_one_interrupt_each();
+	return expect_overflows(counter, interrupting(counter),
+				SERIES_PERIOD + check_random(SERIES_PERIOD), SERIES_LENGTH) &&
+	       expect_one_interrupt_each();
 }
 
-static void overflow_series_everywhere(const struct counter *unused)
+static void overflow_in_rounds(const struct counter *unused)
 {
-	unsigned failures = report_so_far().failures;
+	uint64_t deadline = deadline_in(MORE_ROUNDS_NS);
 
 	(void)unused;
-	for_each_steady_counter(counter) {
-		check_about(counter, NULL);
-		overflow_in_series(counter);
-		if (report_so_far().failures != failures)
-			return;
-	}
+	do {
+		for_each_steady_counter(counter)
+			if (!overflow_in_series(counter))
+				return;
+	} while (trap.overflows && trap.overflows < SERIES_IN_ALL && !deadline_passed(deadline));
 }
 
 /* Thousands of overflows, on every counter, give exactly as many interrupts. */
 CHECK(pmi, exact_count, .needs = NEED_PMU)
 {
-	trap_try(overflow_series_everywhere, NULL, SERIES_STRIKES);
+	check_skip("no counter for a steady event");
+	trap_try(overflow_in_rounds, NULL, SERIES_STRIKES);
 }
 
 static void overflow_on_exits(const struct counter *counter)

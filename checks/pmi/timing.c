@@ -20,12 +20,12 @@ static struct distribution *fresh_figures(void)
 	return this_cpu_ptr(per_cpu_figures);
 }
 
-static void try_on_instructions(trap_trial *trial)
+static void try_on_instructions(trap_trial *trial, unsigned strikes)
 {
 	const struct counter *counter = pmu_counter_for(EVENT_INSTRUCTIONS);
 
 	if (counter)
-		trap_try(trial, counter, STRIKES);
+		trap_try(trial, counter, strikes);
 	else
 		check_skip("no instruction event");
 }
@@ -47,7 +47,7 @@ static void measure_skid(const struct counter *counter)
 /* Measures the instructions from an overflow to its handler's first look at the counter. */
 CHECK(pmi, skid, .needs = NEED_PMU)
 {
-	try_on_instructions(measure_skid);
+	try_on_instructions(measure_skid, SERIES_STRIKES);
 }
 
 static void overflow_soon(const struct counter *counter)
@@ -120,5 +120,5 @@ static void find_smallest_period(const struct counter *counter)
 /* Measures the smallest period at which a sampler loses no PMI and its workload still moves. */
 CHECK(pmi, smallest_period, .needs = NEED_PMU)
 {
-	try_on_instructions(find_smallest_period);
+	try_on_instructions(find_smallest_period, STRIKES);
 }

@@ -7,6 +7,8 @@
 
 /* Above every model's floor, and soon reached even by reference cycles. */
 #define SHORT_PERIOD 128
+/* Nothing on a healthy machine loses or doubles a PMI, and an attempt at a series is long. */
+#define SERIES_STRIKES 3
 
 struct pmi_trap {
 	struct source source;

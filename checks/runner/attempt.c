@@ -1,9 +1,8 @@
 #include "checks/runner/attempt.h"
 
 #define ATTEMPTS_MAX 32
-/* Rests double from this strike on. Together they outlast any host's tick, and so its throttle. */
-#define FIRST_STRIKE_WITH_REST 3
-#define FIRST_REST_NS MILLISECONDS(1)
+/* Rests double up to this one, which outlasts any host's tick and so its throttle. */
+#define LAST_REST_NS MILLISECONDS(16)
 #define TURNS_PER_LOOK 250
 
 struct excuses {
@@ -81,9 +80,9 @@ static bool needs_another(struct attempts *attempts)
 		check_disturbed(excuses->disturbance);
 		return false;
 	}
-	if (!excuses->disturbance && attempts->strikes >= FIRST_STRIKE_WITH_REST)
+	if (!excuses->disturbance && !check_has_failed())
 		spin_until_set(&never,
-			       FIRST_REST_NS << (attempts->strikes - FIRST_STRIKE_WITH_REST));
+			       LAST_REST_NS >> (attempts->strikes_allowed - attempts->strikes - 1));
 	return true;
 }
 
