@@ -116,12 +116,12 @@ static bool add(struct vpmu *pmu, unsigned counter, uint64_t events)
 	return sum > top;
 }
 
-void vpmu_count(struct vpmu *pmu, const struct vpmu_run *run)
+void vpmu_count(struct vpmu *pmu, uint64_t counters, const struct vpmu_run *run)
 {
 	uint64_t triggered = 0;
 	unsigned requests = 0;
 
-	for_each_counter(counter, pmu->running) {
+	for_each_counter(counter, counters) {
 		if (pmu->throttled_for && vpmu_select_of(pmu, counter) & SELECT_INTERRUPT)
 			continue;
 		uint64_t events = vpmu_events_in(pmu, counter, run);

@@ -124,7 +124,7 @@ uint64_t vpmu_read_status(struct vpmu *pmu);
 void vpmu_clear_status(struct vpmu *pmu, uint64_t bits);
 
 /* counting.c */
-void vpmu_count(struct vpmu *pmu, const struct vpmu_run *run);
+void vpmu_count(struct vpmu *pmu, uint64_t counters, const struct vpmu_run *run);
 uint64_t vpmu_counting_horizon(const struct vpmu *pmu);
 void vpmu_overflow(struct vpmu *pmu, unsigned counter);
 

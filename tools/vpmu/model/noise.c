@@ -53,10 +53,11 @@ void vpmu_plan_disturbance(struct vpmu *pmu)
 	pmu->until_disturbance = mean ? 1 + vpmu_random(pmu, 2 * mean) : 0;
 }
 
-/* Counts instructions that the guest did not execute. */
+/* Counts instructions that the guest did not execute. PEBS samples only the guest's own. */
 static void intrude(struct vpmu *pmu, uint64_t instructions, uint64_t branches)
 {
-	vpmu_count(pmu, &(struct vpmu_run){.instructions = instructions, .branches = branches});
+	vpmu_count(pmu, pmu->running & ~pmu->pebs_enable,
+		   &(struct vpmu_run){.instructions = instructions, .branches = branches});
 }
 
 static void enter_guest(struct vpmu *pmu)

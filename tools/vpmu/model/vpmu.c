@@ -98,7 +98,7 @@ static void retire_within_horizon(struct vpmu *pmu, const struct vpmu_run *run)
 	/* First, so that interrupts which this run causes have their whole way ahead of them. */
 	vpmu_advance_interrupts(pmu, run->instructions);
 	if (!(pmu->exiting && HAS_FAULT(pmu, EXIT_UNCOUNTED)))
-		vpmu_count(pmu, run);
+		vpmu_count(pmu, pmu->running, run);
 	vpmu_ibs_count(pmu, run);
 	pmu->exiting = false;
 	if (throttled)

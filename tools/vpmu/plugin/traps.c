@@ -143,8 +143,8 @@ void on_iret(unsigned cpu_index, void *data)
 	stats_leave(vcpu, return_ip, vcpu->instructions + vcpu->block->count);
 	if (vcpu->pmu.fault_count) {
 		nmi_note_return(vcpu, return_ip);
-		if (!vcpu->pmu.pebs_armed) /* a record needs the TSC, which cannot be read here */
-			notice(vcpu, VPMU_IRET);
+
+		notice(vcpu, VPMU_IRET);
 	}
 }
 
