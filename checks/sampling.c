@@ -127,7 +127,8 @@ static void measure_entry_cost(const struct sampling_config *config)
 		least = MIN(least, cycles);
 	}
 	if (config->sources & CORE_SOURCES) {
-		pmi_probe_latencies(ENTRY_PROBES, NULL);
+		if (pmi_probe_count() < ENTRY_PROBES)
+			pmi_probe_latencies(ENTRY_PROBES, NULL);
 		least = MAX(least, pmi_behaviour()->cost);
 	}
 	pacing_set_entry_cost(least);

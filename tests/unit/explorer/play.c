@@ -74,8 +74,11 @@ static uint64_t units_that_can_overflow(void)
 {
 	uint64_t armed = units_armed();
 
-	return judge.is_unhurried && units_are_masked(UNIT_COUNTERS) ? armed & ~run.served_here
-								     : armed;
+	if (!judge.is_unhurried || !units_are_masked(UNIT_COUNTERS))
+		return armed;
+	/* Some parts would repeat the PMI at the unmask, which no handler can prevent. */
+	return armed &
+	       ~(machine.profile.traits & VPMU_LATE_UNMASK ? UNIT_COUNTERS : run.served_here);
 }
 
 static unsigned overflow_choices(bool everything, struct injection *choices)
