@@ -34,7 +34,7 @@ $(UNIT)/explore: $(UNIT)/tests/unit/explore.o $(UNIT)/kernel.a
 
 EXPLORE := $(BUILD)/fast/unit/explore
 SEED := 1
-# $(call explore,DEPTH,DEPTH FOR THE DEFAULTS,RANDOM EVENTS)
+# $(call explore,DEPTH,DEPTH FOR COMMON SCENARIOS,RANDOM EVENTS)
 explore = $(EXPLORE) | xargs -P$(JOBS) -n1 $(EXPLORE) $(1) $(2) $(3) $(SEED)
 
 .PHONY: explorer test-proof proof

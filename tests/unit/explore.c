@@ -5,7 +5,7 @@
 #include "tests/unit/explorer/explorer.h"
 
 struct bounds {
-	unsigned depth, default_depth, seed;
+	unsigned depth, common_depth, seed;
 	uint64_t events;
 };
 
@@ -21,7 +21,7 @@ static unsigned scenario_count(void)
 static bool explore(const struct scenario *scenario, const struct bounds *bounds)
 {
 	static struct exploration all, random;
-	unsigned depth = scenario->is_default ? bounds->default_depth : bounds->depth;
+	unsigned depth = scenario->is_common ? bounds->common_depth : bounds->depth;
 	bool held = true;
 
 	for (const char *const *script = scripts_for(scenario); *script && held; script++)
@@ -45,13 +45,12 @@ int main(int count, char **words)
 			&scenarios[strtoul(words[5], NULL, 0)],
 			&(struct bounds){
 				.depth = MIN(strtoul(words[1], NULL, 0), EXPLORER_DEPTH_MAX),
-				.default_depth =
-					MIN(strtoul(words[2], NULL, 0), EXPLORER_DEPTH_MAX),
+				.common_depth = MIN(strtoul(words[2], NULL, 0), EXPLORER_DEPTH_MAX),
 				.events = strtoul(words[3], NULL, 0),
 				.seed = strtoul(words[4], NULL, 0),
 			});
 	if (count > 1)
-		fputs("usage: explore [DEPTH DEFAULT_DEPTH EVENTS SEED SCENARIO]\n"
+		fputs("usage: explore [DEPTH COMMON_DEPTH EVENTS SEED SCENARIO]\n"
 		      "Without arguments, lists the scenarios' numbers.\n",
 		      stderr);
 	return count > 1 ? 2 : 0;

@@ -102,7 +102,8 @@ static void stall_is_repaired(const char *profile, const char *options, void (*s
 	machine_work(MICROSECONDS(150));
 	sabotage();
 	session_run(session_config.sources == BIT(SOURCE_TIMER) ? 55 : 4);
-	assert_int_equal(session_count(RECORD_STALLED), 1);
+	if (session_count(RECORD_STALLED) != 1)
+		fail_msg("%s %s: %lu stalls", machine.profile.name, words, stat_here(STAT_STALLS));
 	assert_in_range(signals_in(1), 33, 81);
 	assert_int_equal(session_count(RECORD_STALLED), 0);
 }
@@ -118,14 +119,19 @@ static void clear_global_control(void)
 	wrmsr(pmu_caps()->control_msr, 0);
 }
 
+static const struct counter *running_counter(void)
+{
+	return &pmu_caps()->counters[__builtin_ctzl(machine.pmu.running)];
+}
+
 static void clear_select(void)
 {
-	wrmsr(pmu_caps()->counters->select_msr, 0);
+	wrmsr(running_counter()->select_msr, 0);
 }
 
 static void zero_counter(void)
 {
-	counter_write(pmu_caps()->counters, 0);
+	counter_write(running_counter(), 0);
 }
 
 static void disable_precision(void)
@@ -160,6 +166,25 @@ TEST(the_tick_repairs_each_kind_of_stall_once)
 	stall_is_repaired("ibs", "source=ibs-op", mask_every_lvt);
 	stall_is_repaired("ibs", "source=ibs-op", disable_ibs);
 	stall_is_repaired(NULL, "source=timer", drop_the_timers_shot);
+}
+
+TEST(a_pmi_that_finds_nothing_is_charged_under_every_policy)
+{
+	static const char *const choices[] = {"claim=evidence", "claim=strict", "delivery=irq"};
+	char words[64];
+
+	for (unsigned i = 0; i < ARRAY_SIZE(choices); i++) {
+		text_format(words, sizeof(words), "counters=2 period=1000000 %s", choices[i]);
+		session_boot("intel");
+		session_start(words);
+
+		uint64_t before = stat_here(STAT_PMIS);
+
+		machine.pmu.lvt[0] |= LVT_MASKED;
+		machine_signal(session_config.delivery == DELIVERY_NMI);
+		machine_work(1);
+		assert_int_equal(stat_here(STAT_PMIS), before + 1);
+	}
 }
 
 TEST(budget_follows_the_cost_up_and_down_and_obeys_the_rate)

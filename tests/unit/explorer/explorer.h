@@ -20,7 +20,7 @@ extern const struct subject subject_2009;
 struct scenario {
 	const char *profile;
 	const char *options;
-	bool is_default; /* How a source runs unless told otherwise: explored deepest. */
+	bool is_common; /* Explored to the full depth in every test run. */
 	bool rings_nearly_full;
 	const struct subject *subject; /* NULL for the kernel. */
 	const char *only;              /* The one invariant to check, or NULL for all. */

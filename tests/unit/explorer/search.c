@@ -36,7 +36,10 @@ static bool follow_schedule(const struct step *step)
 		play_inject(step, schedule[injected++].injection);
 		return true;
 	}
-	for (unsigned i = extensions ? play_choices(step, false, choices) : 0; i--;) {
+
+	unsigned count = extensions ? play_choices(step, false, choices) : 0;
+
+	for (unsigned i = 0; i < count; i++) {
 		if (extensions->count == BRANCHES_MAX)
 			machine_fail("the script is too long to explore");
 		extensions->list[extensions->count++] = (struct branch){offer, choices[i]};
