@@ -1,0 +1,32 @@
+# Debian's Linux as a second guest of the emulated PMU: see docs/cross-checks.md.
+
+TEST_PACKAGES += cpio
+TESTS += linux-check
+LINTERS += lint-linux
+
+LINUX := $(BUILD)/linux
+LINUX_PACKAGE := linux-image-cloud-amd64
+LINUX_GUEST := $(LINUX)/vmlinuz $(LINUX)/initrd
+LINUX_FLAGS := -std=gnu11 -O2 $(WARNINGS)
+
+# The package is only unpacked: installing it would change how this machine boots.
+$(LINUX)/vmlinuz:
+	@mkdir -p $(@D)
+	cd $(@D) && apt-get -qq download \
+		$$(apt-cache depends $(LINUX_PACKAGE) | awk '$$1 == "Depends:" { print $$2 }')
+	@dpkg-deb --fsys-tarfile $(@D)/*.deb | tar -xO --wildcards './boot/vmlinuz-*' >$@
+	@rm $(@D)/*.deb
+
+$(LINUX)/init: $(wildcard tests/linux/*.[ch])
+	@mkdir -p $(@D)
+	@$(CC) $(LINUX_FLAGS) -static -s $(filter %.c,$^) -o $@
+
+$(LINUX)/initrd: $(LINUX)/init
+	@echo init | cpio --quiet -D $(@D) -o -H newc >$@
+
+.PHONY: linux-check lint-linux
+linux-check: all $(LINUX_GUEST)
+	$(PYTEST) tests/linux
+
+lint-linux:
+	@$(call tidy,$(wildcard tests/linux/*.c),$(LINUX_FLAGS))

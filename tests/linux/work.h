@@ -1,0 +1,12 @@
+/* What the guest does while it is sampled. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Runs so many instructions, rounded down to whole turns of ten with one branch in each. */
+void work_spin(uint64_t instructions);
+bool work_spin_contains(uint64_t address);
+
+/* Ordinary compiled code, with calls and short blocks: sorts an array so many times. */
+void work_sort(uint64_t times);
