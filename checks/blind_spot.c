@@ -30,7 +30,8 @@ static bool take(struct profile *profile, enum source_kind source, enum delivery
 		if (profile->samples >= SAMPLES_NEEDED)
 			return true;
 	}
-	check_disturbed("too few samples for a profile");
+	if (EXPECT_AT_LEAST(profile->samples, 1))
+		check_disturbed("too few samples for a profile");
 	return false;
 }
 

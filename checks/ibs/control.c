@@ -1,22 +1,20 @@
 /* What the control registers promise: the period, the enable bit and the valid bit. */
 #include "checks/ibs/unit.h"
+#include "checks/runner/attempt.h"
 
 #define SHORT_PERIOD 0x400UL
 #define STEPS_PER_PERIOD 16
 #define STEPS_MAX (2 * STEPS_PER_PERIOD * INSTRUCTIONS_PER_EVENT_MAX)
 /* SMIs, interrupts and flushed ops move a single measurement either way. */
-#define TRIES 8
+#define TRIES 6
 
 /* Every bit of a period reads back, and every register that CPUID offers can be read. */
 CHECK(ibs, registers, .needs = NEED_IBS)
 {
-	const struct ibs *ibs = ibs_caps();
-	uint64_t value;
-
 	for_each_unit(unit) {
 		uint64_t field = ibs_encode_period(ibs_round_period(unit->kind, UINT64_MAX));
 
-		if (unit->kind == SOURCE_IBS_OP && ibs->counts_ops)
+		if (unit->kind == SOURCE_IBS_OP && ibs_caps()->counts_ops)
 			field |= IBS_OP_COUNT_OPS;
 		/* Bits are cleared one at a time, because the lowest periods are reserved. */
 		for_each_bit(bit, field) {
@@ -28,32 +26,7 @@ CHECK(ibs, registers, .needs = NEED_IBS)
 			EXPECT_BITS(control, field & ~BIT(bit));
 		}
 	}
-
-	const struct {
-		uint32_t msr;
-		bool exists;
-		const char *name;
-	} registers[] = {
-		{MSR_IBS_FETCH_LINEAR, ibs->fetch, "IbsFetchLinAd"},
-		{MSR_IBS_FETCH_PHYSICAL, ibs->fetch, "IbsFetchPhysAd"},
-		{MSR_IBS_FETCH_EXTENDED, ibs->has_fetch_extended, "IbsFetchCtlExtd"},
-		{MSR_IBS_OP_RIP, ibs->op, "IbsOpRip"},
-		{MSR_IBS_OP_DATA, ibs->op, "IbsOpData"},
-		{MSR_IBS_OP_DATA2, ibs->op, "IbsOpData2"},
-		{MSR_IBS_OP_DATA3, ibs->op, "IbsOpData3"},
-		{MSR_IBS_OP_DATA4, ibs->has_op_data4, "IbsOpData4"},
-		{MSR_IBS_DATA_LINEAR, ibs->op, "IbsDcLinAd"},
-		{MSR_IBS_DATA_PHYSICAL, ibs->op, "IbsDcPhysAd"},
-		{MSR_IBS_BRANCH_TARGET, ibs->has_branch_target, "IbsBrTarget"},
-	};
-
-	for (unsigned i = 0; i < ARRAY_SIZE(registers); i++) {
-		bool is_readable = !registers[i].exists || try_rdmsr(registers[i].msr, &value);
-
-		check_about(NULL, registers[i].name);
-		if (!EXPECT(is_readable))
-			check_hint(HINT_MSR_FAULTS);
-	}
+	units_are_readable();
 }
 
 /* Sixteenths of the period, in instructions, until the unit has a sample. */
@@ -71,17 +44,14 @@ static uint64_t count_steps(const struct ibs_unit *unit, uint64_t period, uint64
 	return steps;
 }
 
-static bool expect_steps(const struct ibs_unit *unit, uint64_t period, uint64_t mode,
+static void expect_steps(const struct ibs_unit *unit, uint64_t period, uint64_t mode,
 			 uint64_t least, uint64_t most)
 {
-	uint64_t sixteenths_of_period = 0;
+	UNTIL_IT_HOLDS_OR(TRIES) {
+		uint64_t sixteenths_of_period = count_steps(unit, period, mode, 2 * most);
 
-	for (unsigned try = 0; try < TRIES; try++) {
-		sixteenths_of_period = count_steps(unit, period, mode, 2 * most);
-		if (sixteenths_of_period >= least && sixteenths_of_period <= most)
-			break;
+		EXPECT_WITHIN(sixteenths_of_period, least, most);
 	}
-	return EXPECT_WITHIN(sixteenths_of_period, least, most);
 }
 
 /* A period with one of its high bits set does not end when the bits below have run out. */
@@ -90,14 +60,14 @@ static void expect_high_bits(const struct ibs_unit *unit, uint64_t low_period, u
 	uint64_t high_bits = ibs_round_period(unit->kind, UINT64_MAX) & -(64 * low_period);
 
 	for_each_bit(bit, high_bits) {
-		bool ends_early = true;
-
-		for (unsigned try = 0; try < TRIES && ends_early; try++) {
+		UNTIL_IT_HOLDS_OR(TRIES) {
 			unit_arm(unit, BIT(bit) | low_period, 0);
 			loop_run(long_loops, 2 * low_period * low_steps / STEPS_PER_PERIOD);
-			ends_early = unit_has_sample(unit);
+
+			bool long_period_ends_early = unit_has_sample(unit);
+
+			EXPECT(!long_period_ends_early);
 		}
-		EXPECT(!ends_early);
 	}
 	unit_stop(unit);
 }
@@ -142,6 +112,8 @@ static void run_for_many_periods(const struct known_loop *loop)
  */
 CHECK(ibs, valid_bit, .needs = NEED_IBS)
 {
+	if (!units_are_readable())
+		return;
 	for_each_unit(unit) {
 		wrmsr(unit->control_msr, ibs_encode_period(SHORT_PERIOD));
 		run_for_many_periods(long_loops);

@@ -1,14 +1,14 @@
 /* The way from a sample to its interrupt, through an extended LVT entry. */
 #include "checks/ibs/unit.h"
+#include "checks/runner/shared_vector.h"
 #include "drivers/apic/lapic.h"
-#include "drivers/apic/vectors.h"
 #include "kernel/stats.h"
 
 #define LAPIC_EXTENDED_FEATURES 0x400
 #define PERIOD 0x100
 #define SAMPLES 1000
-/* Longer than a hypervisor may hold back an interrupt, in turns of the loop. */
-#define WAIT_STEPS 100000
+/* Turns of the loop: fifty times the longest skid reported from the field. */
+#define WAIT_STEPS 4096
 
 struct probe {
 	struct source source;
@@ -26,7 +26,9 @@ static struct service serve(struct source *source, const struct interrupt_frame 
 	(void)frame;
 	(void)tsc;
 	if (!unit_has_sample(probe->unit)) {
-		probe->without_sample++;
+		/* A unit that never sets its valid bit would interrupt without end. */
+		if (++probe->without_sample > 1)
+			unit_stop(probe->unit);
 		return SERVED_NOTHING;
 	}
 	unit_stop(probe->unit);
@@ -65,15 +67,14 @@ static bool expect_interrupt(struct probe *probe)
 	return EXPECT(sets_valid_bit) && EXPECT(interrupts);
 }
 
-/* Each of a thousand samples raises exactly one NMI, which finds the valid bit set. */
-CHECK(ibs, interrupts, .needs = NEED_IBS)
+static bool expect_interrupts(unsigned samples)
 {
 	lapic_write(ibs_caps()->lvt, LVT_NMI);
 	for_each_unit(unit) {
 		struct probe *probe = new_probe(unit);
 
 		source_attach(&probe->source);
-		for (unsigned taken = 0; taken < SAMPLES && !probe->without_sample; taken++)
+		for (unsigned taken = 0; taken < samples && !probe->without_sample; taken++)
 			if (!expect_interrupt(probe))
 				break;
 		cpu_spin(SIGNAL_GRACE_TURNS);
@@ -84,6 +85,19 @@ CHECK(ibs, interrupts, .needs = NEED_IBS)
 		if (!EXPECT_EQ(nmis_without_sample, 0))
 			check_hint(HINT_NMI_BURST);
 	}
+	ibs_reset();
+	return !check_has_failed();
+}
+
+bool units_interrupt(void)
+{
+	return units_are_readable() && expect_interrupts(2);
+}
+
+/* Each of a thousand samples raises exactly one NMI, which finds the valid bit set. */
+CHECK(ibs, interrupts, .needs = NEED_IBS)
+{
+	expect_interrupts(SAMPLES);
 }
 
 static void set_lvt(uint32_t value)
@@ -121,6 +135,7 @@ static void expect_delivery(struct probe *probe, uint32_t lvt)
 /* The entry that IbsCtl names exists, delivers an NMI or a vector as set, and obeys its mask. */
 CHECK(ibs, lvt, .needs = NEED_IBS)
 {
+	static uint8_t vector;
 	uint64_t entries = FIELD(lapic_read(LAPIC_EXTENDED_FEATURES), 23, 16);
 	uint64_t entries_needed = (ibs_caps()->lvt - LAPIC_LVT_EXTENDED(0)) / 0x10 + 1;
 
@@ -131,16 +146,7 @@ CHECK(ibs, lvt, .needs = NEED_IBS)
 		source_attach(&probe->source);
 		expect_delivery(probe, LVT_NMI);
 		source_detach(&probe->source);
-
-		int vector = vector_allocate(serve_vector);
-
-		if (vector < 0) {
-			check_disturbed("other CPUs hold every vector");
-			return;
-		}
-		expect_delivery(probe, vector);
-		set_lvt(LVT_NMI | LVT_MASKED);
-		vector_free(vector);
+		expect_delivery(probe, shared_vector(&vector, serve_vector));
 	}
 	for_each_unit(unit)
 		expect_silence_while_masked(unit);

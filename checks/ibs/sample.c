@@ -19,6 +19,8 @@
 /* Samples name the loop that is running, at many places in it, and op samples an instruction. */
 CHECK(ibs, addresses, .needs = NEED_IBS)
 {
+	if (!units_are_readable())
+		return;
 	for_each_unit(unit) {
 		uint64_t samples_in_loop = 0, places = 0, without_address = 0;
 
@@ -91,6 +93,8 @@ CHECK(ibs, raw_registers, .needs = NEED_IBS)
 {
 	struct sampling_config config = units_config();
 
+	if (!units_interrupt())
+		return;
 	config.raw = true;
 	config.period = RAW_PERIOD;
 	config.rate *= 10;

@@ -6,6 +6,7 @@
 #define STOPS 8
 #define STOP_PERIOD 0x200
 
+#define STORM_PERIOD 0x1000
 #define SHARED_PERIOD 0x2000
 #define SAMPLES_EACH 16
 #define FOREIGN_NMIS_SEEN 2
@@ -29,6 +30,8 @@ CHECK(ibs, stop, .needs = NEED_IBS)
 {
 	struct overload overload = {.config = units_config()};
 
+	if (!units_interrupt())
+		return;
 	overload.config.period = STOP_PERIOD;
 	for_each_unit(unit) {
 		uint64_t before = stat_here(STAT_UNCLAIMED);
@@ -79,6 +82,8 @@ CHECK(ibs, together, .needs = NEED_IBS | NEED_PMU)
 		check_untested("too few counters to sample with one and count with another");
 		return;
 	}
+	if (!units_interrupt())
+		return;
 	config->sources |= BIT(SOURCE_PMU);
 	config->period = SHARED_PERIOD;
 	config->rate *= 10;
@@ -109,7 +114,10 @@ CHECK(ibs, together, .needs = NEED_IBS | NEED_PMU)
 CHECK(ibs, throttle, .needs = NEED_IBS)
 {
 	struct overload overload;
+	struct sampling_config config = units_config();
 
-	if (overload_prepare(&overload, units_config()))
+	/* Not so short that the units keep sampling each other's handlers. */
+	config.period = STORM_PERIOD;
+	if (units_interrupt() && overload_prepare(&overload, config))
 		overload_run(&overload, 2);
 }

@@ -21,6 +21,38 @@ const struct ibs_unit *unit_after(const struct ibs_unit *unit)
 	return NULL;
 }
 
+bool units_are_readable(void)
+{
+	const struct ibs *ibs = ibs_caps();
+	const struct {
+		uint32_t msr;
+		bool exists;
+		const char *name;
+	} registers[] = {
+		{MSR_IBS_FETCH_LINEAR, ibs->fetch, "IbsFetchLinAd"},
+		{MSR_IBS_FETCH_PHYSICAL, ibs->fetch, "IbsFetchPhysAd"},
+		{MSR_IBS_FETCH_EXTENDED, ibs->has_fetch_extended, "IbsFetchCtlExtd"},
+		{MSR_IBS_OP_RIP, ibs->op, "IbsOpRip"},
+		{MSR_IBS_OP_DATA, ibs->op, "IbsOpData"},
+		{MSR_IBS_OP_DATA2, ibs->op, "IbsOpData2"},
+		{MSR_IBS_OP_DATA3, ibs->op, "IbsOpData3"},
+		{MSR_IBS_OP_DATA4, ibs->has_op_data4, "IbsOpData4"},
+		{MSR_IBS_DATA_LINEAR, ibs->op, "IbsDcLinAd"},
+		{MSR_IBS_DATA_PHYSICAL, ibs->op, "IbsDcPhysAd"},
+		{MSR_IBS_BRANCH_TARGET, ibs->has_branch_target, "IbsBrTarget"},
+	};
+	uint64_t value;
+
+	for (unsigned i = 0; i < ARRAY_SIZE(registers); i++) {
+		bool is_readable = !registers[i].exists || try_rdmsr(registers[i].msr, &value);
+
+		check_about(NULL, registers[i].name);
+		if (!EXPECT(is_readable))
+			check_hint(HINT_MSR_FAULTS);
+	}
+	return !check_has_failed();
+}
+
 /* Some parts reset the count only when the enable bit rises. */
 void unit_arm(const struct ibs_unit *unit, uint64_t period, uint64_t mode)
 {
@@ -33,6 +65,9 @@ bool unit_take_sample(const struct ibs_unit *unit, const struct known_loop *loop
 	bool sets_valid_bit = false;
 
 	unit_arm(unit, period, 0);
+	/* So that a period which is a multiple of the loop does not always end at the same place.
+	 */
+	cpu_spin(1 + check_random(period / 16));
 	for (unsigned step = 0;
 	     step < PERIODS_PER_SAMPLE_MAX * INSTRUCTIONS_PER_EVENT_MAX && !sets_valid_bit;
 	     step++) {

@@ -20,6 +20,10 @@ const struct ibs_unit *unit_after(const struct ibs_unit *unit);
 
 #define for_each_unit(unit) for (const struct ibs_unit *unit = NULL; (unit = unit_after(unit));)
 
+/* These expect what other checks rely on, so that a dead unit costs them no panic or long wait. */
+bool units_are_readable(void);
+bool units_interrupt(void);
+
 /* Starts a whole period. `mode` holds further bits of the control register. */
 void unit_arm(const struct ibs_unit *unit, uint64_t period, uint64_t mode);
 

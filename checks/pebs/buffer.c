@@ -21,8 +21,9 @@ static bool is_precise(const struct counter *counter)
 {
 	const struct pmu *pmu = pmu_caps();
 
-	if (counter == pebs_counter() || pebs_is_borrowed())
-		return counter == pebs_counter();
+	/* A host gives its first free counter to a guest's event that can go on any. */
+	if (counter == pmu->counters || pebs_is_borrowed())
+		return counter == pmu->counters;
 	if (counter->fixed)
 		return pmu->pebs_baseline && counter->events & BIT(EVENT_INSTRUCTIONS);
 	if (pmu->pebs_format >= ADAPTIVE_FORMAT)

@@ -2,30 +2,32 @@
 #include "checks/pebs/buffer.h"
 #include "drivers/pmu/intel.h"
 
-#define RECORDS 32
+#define RECORDS 64
 /* An SMI adds events, and a host may stop the counter for a while. */
 #define TRIES 5
 #define SMALL_CAPACITY 4
 #define UNTOUCHED 0x5a5a5a5a5a5a5a5a
 
-static void expect_period(const struct precise *precise, uint64_t period)
+static void expect_period(const struct precise *precise, uint64_t period, uint64_t wanted)
 {
 	/* Arming and the assist can each let a few events pass, in every period. */
-	uint64_t least = RECORDS - RECORDS / 8, most = RECORDS + 1, records = 0;
+	uint64_t least = wanted - 1 - wanted / 64, most = wanted + 1, records = 0;
 
 	for (unsigned try = 0; try < TRIES && (records < least || records > most); try++) {
 		precise_load(precise, PEBS_PERIOD, period);
-		precise_run(precise, short_loops,
-			    PEBS_PERIOD + (RECORDS - 1) * period + period / 2);
+		precise_run(precise, short_loops, PEBS_PERIOD + (wanted - 1) * period + period / 2);
 		records = precise_count(precise);
 	}
 	EXPECT_WITHIN(records, least, most);
 }
 
+/* Instructions retire several at a time, so more of them pass and their period is longer. */
 static void expect_reload(struct precise *precise)
 {
-	expect_period(precise, PEBS_PERIOD);
-	expect_period(precise, 2 * PEBS_PERIOD);
+	uint64_t period = PEBS_PERIOD * (precise->event == EVENT_BRANCHES ? 1 : 8);
+
+	expect_period(precise, period, RECORDS);
+	expect_period(precise, 2 * period, RECORDS / 8);
 }
 
 /* After each record the counter takes its reset value by itself, and so keeps its period. */

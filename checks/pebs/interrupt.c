@@ -1,15 +1,16 @@
 /* The interrupt that tells software to drain the buffer. */
 #include "checks/pebs/buffer.h"
+#include "checks/runner/attempt.h"
 #include "checks/throttle/overload.h"
 #include "drivers/apic/lapic.h"
 #include "drivers/pmu/intel.h"
 #include "kernel/source.h"
 
-#define ROUNDS 4
+#define SINGLE_ROUNDS 32
+#define BATCH_ROUNDS 4
 #define BATCH 8
-/* In turns of cpu_spin(): longer than a host holds back a guest's PMI. */
-#define WAIT_TURNS 15000000
-#define WAIT_STEP_TURNS 100
+/* Longer than a host's tick, for which it may hold back a guest's PMI. */
+#define PMI_PATIENCE_NS MILLISECONDS(12)
 
 struct probe {
 	struct source source;
@@ -62,9 +63,7 @@ static bool expect_one_batch(const struct precise *precise, struct probe *probe,
 		check_disturbed("too few records came");
 		return false;
 	}
-	for (unsigned turns = 0; turns < WAIT_TURNS && !shared_read(probe->pmis);
-	     turns += WAIT_STEP_TURNS)
-		cpu_spin(WAIT_STEP_TURNS);
+	spin_until_set(&probe->pmis, PMI_PATIENCE_NS);
 
 	bool sets_buffer_bit = rdmsr(MSR_GLOBAL_STATUS) & STATUS_BUFFER;
 	uint64_t pmis = shared_read(probe->pmis);
@@ -82,9 +81,9 @@ static void expect_threshold(struct precise *precise)
 	bool goes_on = !check_has_failed();
 
 	source_attach(&probe.source);
-	for (unsigned round = 0; round < 2 * ROUNDS && goes_on; round++)
+	for (unsigned round = 0; round < SINGLE_ROUNDS + BATCH_ROUNDS && goes_on; round++)
 		goes_on = expect_one_batch(precise, &probe,
-					   round < ROUNDS ? 1 : 2 + check_random(BATCH));
+					   round < SINGLE_ROUNDS ? 1 : 2 + check_random(BATCH));
 	cpu_spin(SIGNAL_GRACE_TURNS);
 	lapic_write(LAPIC_LVT_PERF, LVT_NMI | LVT_MASKED);
 	source_detach(&probe.source);

@@ -5,7 +5,8 @@
 
 /* Shorter than any handler, and no shorter than the errata allow. */
 #define LIVELOCK_PERIOD 32
-#define WORK_STEPS 1500
+#define WORK_STEPS 750
+#define STEP_TURNS 500
 #define SLOWDOWN_MAX 8
 
 #define COUNTED_TURNS 8192
@@ -21,8 +22,10 @@ static uint64_t time_work(void)
 {
 	uint64_t start = rdtsc();
 
-	for (unsigned step = 0; step < WORK_STEPS; step++)
-		overload_work();
+	for (unsigned step = 0; step < WORK_STEPS; step++) {
+		cpu_spin(STEP_TURNS);
+		cpu_relax();
+	}
 	return rdtsc() - start;
 }
 
@@ -101,10 +104,7 @@ static void send_foreign_nmis(const struct overload *overload)
 		uint64_t nmis = overload_count(overload, STAT_NMIS);
 
 		lapic_send_nmi(this_cpu_index());
-
-		bool foreign_nmi_arrives = overload_reaches(overload, STAT_NMIS, nmis + 1);
-
-		EXPECT(foreign_nmi_arrives);
+		overload_expect(overload, STAT_NMIS, nmis + 1, "a foreign NMI arrives");
 	}
 }
 

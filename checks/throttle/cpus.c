@@ -1,4 +1,5 @@
 /* Half of the CPUs are held while the others sample below their limit, and then they swap. */
+#include "checks/runner/crew.h"
 #include "checks/throttle/overload.h"
 
 /* Long enough for a quiet CPU to stop before its limit. */
@@ -19,7 +20,7 @@ static bool meet(const unsigned *arrived, unsigned wanted)
 	while (shared_read(*arrived) < wanted) {
 		if (check_is_overdue())
 			return false;
-		overload_work();
+		wait_briefly();
 	}
 	return true;
 }
@@ -53,11 +54,8 @@ static void be_quiet(struct round *round)
 	if (overload_prepare_any(&overload) && meet(&round->held, stormy_cpus(round))) {
 		overload.config.period = QUIET_PERIOD;
 		overload_start(&overload);
-
-		bool samples = overload_reaches(&overload, STAT_PMIS, 1);
-
 		check_about(NULL, "quiet while other CPUs are held");
-		if (EXPECT(samples))
+		if (overload_expect(&overload, STAT_PMIS, 1, "sampling interrupts"))
 			overload_await(&overload, STAT_PMIS, OVERLOAD_LIMIT / 4);
 		overload_finish(&overload);
 
@@ -90,12 +88,6 @@ CHECK(throttle, independent, .needs = NEED_PMU | NEED_SMP, .where = ON_BOOT_CPU)
 
 	for (unsigned parity = 0; parity < 2; parity++) {
 		round = (struct round){.stormy_parity = parity};
-		for (unsigned cpu = 1; cpu < cpu_count; cpu++)
-			if (!check_dispatch(cpu, play, &round))
-				(void)shared_fetch_add(
-					*(cpu % 2 == parity ? &round.held : &round.done), 1);
-		play(&round);
-		for (unsigned cpu = 1; cpu < cpu_count; cpu++)
-			check_join(cpu);
+		crew_run(play, &round);
 	}
 }

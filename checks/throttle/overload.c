@@ -1,9 +1,9 @@
 #include "checks/throttle/overload.h"
 
 #include "checks/runner/features.h"
+#include "drivers/pmu/pmi_probe.h"
 #include "kernel/samples.h"
 
-#define STEP_TURNS 250
 /* A step that takes longer was not running all that time. */
 #define STEP_MAX_NS MICROSECONDS(100)
 /* A host that throttles a guest's counters lets them go at its next tick, within 10 ms. */
@@ -13,19 +13,17 @@
 #define WINDOW_HZ_MIN 50
 #define WINDOW_HZ_MAX 2000
 #define RATE_MARGIN 2
+#define IMPATIENCE 16
 
-void overload_work(void)
-{
-	cpu_spin(STEP_TURNS);
-	cpu_relax();
-}
+/* Once a CPU has failed for want of interrupts, the verdict is settled and waits can be short. */
+static PER_CPU bool has_waited_in_vain;
 
 void overload_work_for_windows(const struct overload *overload, unsigned windows)
 {
 	uint64_t end = deadline_in(SECONDS(windows) / overload->config.hz);
 
 	while (!deadline_passed(end))
-		overload_work();
+		wait_briefly();
 }
 
 bool overload_reaches(const struct overload *overload, enum statistic statistic, uint64_t count)
@@ -36,12 +34,14 @@ bool overload_reaches(const struct overload *overload, enum statistic statistic,
 					 SECONDS(2) / overload->config.hz);
 	uint64_t longest_step = ns_to_cycles(STEP_MAX_NS), worked = 0;
 
+	if (this_cpu_read(has_waited_in_vain))
+		patience /= IMPATIENCE;
 	while (overload_count(overload, statistic) < count) {
 		uint64_t start = rdtsc();
 
 		if (worked > patience)
 			return false;
-		overload_work();
+		wait_briefly();
 
 		uint64_t step = rdtsc() - start;
 
@@ -58,29 +58,38 @@ bool overload_await(const struct overload *overload, enum statistic statistic, u
 	return false;
 }
 
+bool overload_expect(const struct overload *overload, enum statistic statistic, uint64_t count,
+		     const char *what)
+{
+	bool happens = overload_reaches(overload, statistic, count);
+
+	if (!happens)
+		this_cpu_write(has_waited_in_vain, true);
+	return check_equal(what, happens, true, false);
+}
+
 bool overload_expect_resume(const struct overload *overload)
 {
 	uint64_t windows = overload_count(overload, STAT_WINDOWS);
 	uint64_t pmis = overload_count(overload, STAT_PMIS);
 
 	irq_enable();
-
-	bool tick_opens_a_window = overload_reaches(overload, STAT_WINDOWS, windows + 1);
-
-	if (!EXPECT(tick_opens_a_window))
-		return false;
-
-	bool sampling_resumes = overload_reaches(overload, STAT_PMIS, pmis + 1);
-
-	return EXPECT(sampling_resumes);
+	return overload_expect(overload, STAT_WINDOWS, windows + 1, "the tick opens a window") &&
+	       overload_expect(overload, STAT_PMIS, pmis + 1, "sampling resumes");
 }
 
 void overload_start(struct overload *overload)
 {
+	unsigned probes = pmi_probe_count();
+
 	for (unsigned statistic = 0; statistic < STAT_COUNT; statistic++)
 		overload->before[statistic] = stat_here(statistic);
 	overload->started = rdtsc();
 	sampling_start(&overload->config);
+	/* The driver's own probing is no part of the storm. */
+	probes = pmi_probe_count() - probes;
+	overload->before[STAT_PMIS] += probes;
+	overload->before[STAT_CLAIMED] += probes;
 }
 
 static void stop(void)
@@ -153,18 +162,19 @@ static bool calibrate(struct overload *overload, struct sampling_config config, 
 	trial.config.rate = 2 * wanted * config.hz;
 	overload_start(&trial);
 
-	uint64_t at_start = overload_count(&trial, STAT_PMIS);
+	bool interrupts = overload_expect(&trial, STAT_PMIS, 1, "sampling interrupts");
+	bool is_timed = interrupts && overload_await(&trial, STAT_PMIS, OVERLOAD_LIMIT);
 
-	overload_reaches(&trial, STAT_PMIS, at_start + wanted);
+	if (is_timed)
+		overload_reaches(&trial, STAT_PMIS, wanted);
 	stop();
+	if (!interrupts)
+		check_hint(HINT_PMI_LOST);
+	if (!is_timed)
+		return false;
 
-	bool sampling_interrupts = samples_from_now().next != reader.next;
 	uint64_t reachable = interrupts_per_second(reader) / RATE_MARGIN;
 
-	if (!EXPECT(sampling_interrupts)) {
-		check_hint(HINT_PMI_LOST);
-		return false;
-	}
 	config.rate = MIN(MAX(reachable, OVERLOAD_LIMIT * WINDOW_HZ_MIN), config.rate);
 	overload->config = config;
 	return true;

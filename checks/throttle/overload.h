@@ -2,6 +2,7 @@
 #pragma once
 
 #include "checks/runner/check.h"
+#include "checks/runner/waiting.h"
 #include "checks/sampling.h"
 #include "kernel/stats.h"
 
@@ -46,9 +47,10 @@ static inline uint64_t overload_count(const struct overload *overload, enum stat
 bool overload_reaches(const struct overload *overload, enum statistic statistic, uint64_t count);
 /* The same, where a machine that does not get there is slow rather than wrong. */
 bool overload_await(const struct overload *overload, enum statistic statistic, uint64_t count);
+/* The same, where it is wrong. */
+bool overload_expect(const struct overload *overload, enum statistic statistic, uint64_t count,
+		     const char *what);
 /* Expects of a held source that the next window brings interrupts again. */
 bool overload_expect_resume(const struct overload *overload);
 
-/* A step of the workload. It gives way to other CPUs that share the core. */
-void overload_work(void);
 void overload_work_for_windows(const struct overload *overload, unsigned windows);

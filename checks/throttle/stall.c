@@ -30,8 +30,10 @@ static bool is_repaired(struct overload *overload, void (*damage)(const struct c
 	for (unsigned try = 0; try < TRIES; try++) {
 		damage(pmu_counter_for(overload->config.event));
 		for (unsigned window = 0; window < WINDOWS_TO_REPAIR; window++) {
-			overload_reaches(overload, STAT_WINDOWS,
-					 overload_count(overload, STAT_WINDOWS) + 1);
+			if (!overload_expect(overload, STAT_WINDOWS,
+					     overload_count(overload, STAT_WINDOWS) + 1,
+					     "the tick opens a window"))
+				return false;
 			if (overload_count(overload, STAT_STALLS) > stalls)
 				return true;
 		}
@@ -46,12 +48,11 @@ static void expect_repair(struct overload *overload, const char *subject,
 		return;
 
 	bool stall_is_noticed = is_repaired(overload, damage);
-	bool sampling_resumes =
-		overload_reaches(overload, STAT_PMIS, overload_count(overload, STAT_PMIS) + 1);
 
 	check_about(pmu_counter_for(overload->config.event), subject);
-	EXPECT(stall_is_noticed);
-	EXPECT(sampling_resumes);
+	if (!check_has_failed() && EXPECT(stall_is_noticed))
+		overload_expect(overload, STAT_PMIS, overload_count(overload, STAT_PMIS) + 1,
+				"sampling resumes");
 }
 
 /* When sampling is stopped behind its back, the tick notices, logs it and starts it again. */
