@@ -50,6 +50,17 @@ static uint64_t fingerprint(const struct interrupt_frame *frame)
 }
 
 /*
+ * Twice the latency, because that is in core cycles and only the worst of a sample. A counter can
+ * also overflow while the handler runs, which under a hypervisor takes longer than any signal.
+ */
+static uint64_t late_signal_deadline(const struct claim *claim, uint64_t entry_tsc)
+{
+	uint64_t now = rdtsc();
+
+	return MAX(entry_tsc + 2 * claim->latency, now + claim->latency / 2);
+}
+
+/*
  * Each signal ends as one NMI or merges with another. One that is still owed is either in the
  * latch, and then arrives before the interrupted code moves on, or within the machine's latency.
  */
@@ -65,8 +76,7 @@ static bool step_evidence(struct claim *claim, struct service service,
 	claim->may_be_latched = service.signals || may_be_late;
 	if (service.signals) {
 		claim->owed += service.signals - 1;
-		/* From now, since an overflow can have been served late in this handler. */
-		claim->deadline = rdtsc() + 2 * claim->latency;
+		claim->deadline = late_signal_deadline(claim, tsc);
 		return false;
 	}
 	if (!claim->owed)

@@ -11,7 +11,7 @@ enum press {
 	PRESS_IN_HANDLER, /* So that it waits in the latch, as an echo would. */
 	PRESS_NONE,
 	PRESS_RACING, /* About when the counters overflow. */
-	PRESS_SOON,   /* Just after the handler has returned. */
+	PRESS_SOON,   /* From just after the handler, to beyond the latest echo. */
 	PRESS_KINDS,
 };
 

@@ -1,9 +1,11 @@
 /* The core PMU's interrupt handlers: a short one for one counter, and a full one for any case. */
 #include "drivers/apic/lapic.h"
 #include "drivers/pmu/core_source.h"
+#include "drivers/pmu/echo_probe.h"
 #include "drivers/pmu/intel.h"
 #include "drivers/pmu/pebs.h"
 #include "drivers/pmu/pmi_probe.h"
+#include "drivers/pmu/together.h"
 #include "kernel/claim.h"
 #include "kernel/samples.h"
 #include "kernel/throttle.h"
@@ -145,26 +147,33 @@ static uint64_t overflows_by_status(const struct core_source *core)
 }
 
 /*
- * Halted counters of one event that show the same value overflowed in the same instant, and so
- * raised one signal between them. Running ones cannot be compared.
+ * Counters of one event that show the same value at the same moment overflowed in the same instant,
+ * and on most machines raised one signal between them.
  */
 static unsigned count_signals(const struct core_source *core, uint64_t overflowed)
 {
+	const struct counter *counters[GENERAL_COUNTERS_MAX];
 	uint64_t values[GENERAL_COUNTERS_MAX];
-	unsigned distinct = 0;
+	unsigned count = 0, distinct = 0;
+	/* Without a global control they were stopped one by one, and their values say nothing. */
+	bool is_comparable = core->status_msr || core->source.state == SOURCE_RUNNING;
 
-	if (!core->status_msr || !(overflowed & (overflowed - 1)))
+	if (!(overflowed & (overflowed - 1)) || !is_comparable || simultaneous_overflows_echo())
 		return count_bits(overflowed);
-	for (unsigned i = 0; i < core->counter_count; i++) {
-		if (!(overflowed & core->counters[i]->bit))
-			continue;
+	for (unsigned i = 0; i < core->counter_count; i++)
+		if (overflowed & core->counters[i]->bit)
+			counters[count++] = core->counters[i];
+	if (core->status_msr)
+		for (unsigned i = 0; i < count; i++)
+			values[i] = counter_read(counters[i]);
+	else
+		counters_read_together(counters, count, values);
+	for (unsigned i = 0; i < count; i++) {
+		unsigned first = 0;
 
-		unsigned seen = 0;
-
-		values[distinct] = counter_read(core->counters[i]);
-		while (values[seen] != values[distinct])
-			seen++;
-		distinct += seen == distinct;
+		while (values[first] != values[i])
+			first++;
+		distinct += first == i;
 	}
 	return distinct + !!(overflowed & STATUS_BUFFER);
 }

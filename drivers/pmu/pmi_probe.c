@@ -1,6 +1,7 @@
 #include "drivers/pmu/pmi_probe.h"
 
 #include "drivers/apic/lapic.h"
+#include "drivers/pmu/echo_probe.h"
 #include "drivers/pmu/pmu.h"
 #include "kernel/claim.h"
 #include "kernel/clock.h"
@@ -24,7 +25,7 @@ struct probe {
 };
 
 static PER_CPU struct pmi_behaviour behaviour;
-static PER_CPU bool basics_known, latency_known;
+static PER_CPU bool basics_known, latency_known, echo_known;
 
 static struct service serve(struct source *source, const struct interrupt_frame *frame,
 			    uint64_t tsc)
@@ -148,6 +149,8 @@ void pmi_probe_latency(void)
 	if (!this_cpu_read(latency_known))
 		pmi_probe_latencies(LATENCY_PROBES, NULL);
 	this_cpu_write(latency_known, true);
+	if (claim_selected() == CLAIM_EVIDENCE && !shared_exchange(*this_cpu_ptr(echo_known), true))
+		this_cpu_add(behaviour.pmis, echo_probe(this_cpu_read(behaviour.latency)));
 }
 
 unsigned pmi_probe_count(void)

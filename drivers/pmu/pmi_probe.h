@@ -20,7 +20,7 @@ const struct pmi_behaviour *pmi_behaviour(void);
 /* Whether LVTPC is masked if and only if a PMI was delivered. It may probe too. */
 bool pmi_mask_is_proof(void);
 
-/* Takes enough further PMIs, once, to see late ones, and tells the claim policy. */
+/* Takes enough further PMIs, once, to see late ones and echoes, and tells the claim policy. */
 void pmi_probe_latency(void);
 
 /* Takes so many PMIs, and adds the cycles from each overflow to its handler, unless NULL. */

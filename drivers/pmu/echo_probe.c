@@ -1,0 +1,80 @@
+#include "drivers/pmu/echo_probe.h"
+
+#include "drivers/apic/lapic.h"
+#include "drivers/pmu/together.h"
+#include "kernel/throttle.h"
+
+#define TRIALS 16
+#define LEAD 256
+
+struct probe {
+	struct source source;
+	const struct counter *counters[2];
+	bool is_waiting, may_echo;
+};
+
+static PER_CPU bool echoes;
+
+static struct service serve(struct source *source, const struct interrupt_frame *frame,
+			    uint64_t tsc)
+{
+	struct probe *probe = CONTAINER_OF(source, struct probe, source);
+
+	(void)frame;
+	(void)tsc;
+	if (probe->is_waiting &&
+	    counter_has_wrapped(probe->counters[0], counter_read(probe->counters[0]))) {
+		probe->is_waiting = false;
+		probe->may_echo = true;
+		throttle_count(source);
+		return SERVED_ONE;
+	}
+	if (!probe->may_echo)
+		return SERVED_NOTHING;
+	probe->may_echo = false;
+	this_cpu_write(echoes, true);
+	throttle_count(source);
+	return SERVED_ECHO;
+}
+
+static void overflow_both(struct probe *probe, uint64_t latency)
+{
+	lapic_write(LAPIC_LVT_PERF, LVT_NMI);
+	for (unsigned i = 0; i < 2; i++) {
+		counter_write(probe->counters[i], -(uint64_t)INT32_MAX);
+		counter_program(probe->counters[i], select_for(EVENT_CYCLES) | SELECT_INTERRUPT);
+	}
+	shared_write(probe->is_waiting, true);
+	counters_load_together(probe->counters, 2, (const uint32_t[]){LEAD, LEAD});
+	cpu_spin(LEAD + MIN(latency, SIGNAL_GRACE_TURNS));
+	for (unsigned i = 0; i < 2; i++)
+		counter_program(probe->counters[i], 0);
+	if (shared_read(probe->is_waiting))
+		cpu_spin(SIGNAL_GRACE_TURNS);
+}
+
+unsigned echo_probe(uint64_t latency)
+{
+	struct probe probe = {.source = {.serve = serve, .kind = SOURCE_PROBE}};
+	unsigned count = 0;
+
+	for_each_counter(counter)
+		if (count < 2 && !counter->fixed && counter->events & BIT(EVENT_CYCLES))
+			probe.counters[count++] = counter;
+	if (count < 2)
+		return 0;
+	source_attach(&probe.source);
+	for (unsigned trial = 0; trial < TRIALS && !this_cpu_read(echoes); trial++)
+		overflow_both(&probe, latency);
+	cpu_spin(SIGNAL_GRACE_TURNS);
+	source_detach(&probe.source);
+	lapic_write(LAPIC_LVT_PERF, LVT_NMI | LVT_MASKED);
+	if (pmu_caps()->clear_msr)
+		wrmsr(pmu_caps()->clear_msr, probe.counters[0]->bit | probe.counters[1]->bit);
+	return probe.source.interrupts;
+}
+
+bool simultaneous_overflows_echo(void)
+{
+	return this_cpu_read(echoes);
+}

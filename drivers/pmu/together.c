@@ -1,0 +1,60 @@
+#include "drivers/pmu/together.h"
+
+/* Far from an overflow, and from the sign bit's changing. */
+#define FAR_LEAD BIT(30)
+/* More events than that between two writes are an interruption. */
+#define GAP_MAX 4096
+
+/* There and back in steps of equal length, so that all pairs of reads have the same midpoint. */
+void counters_read_together(const struct counter *const *counters, unsigned count,
+			    uint64_t *doubled)
+{
+	uint64_t values[2 * GENERAL_COUNTERS_MAX];
+	unsigned last = 2 * count - 1;
+
+	for (unsigned i = 0; i < count; i++)
+		values[i] = values[last - i] = counters[i]->rdpmc_index;
+	for (unsigned step = 0; step < 2 * count; step++)
+		values[step] = rdpmc(values[step]);
+	for (unsigned i = 0; i < count; i++)
+		doubled[i] = values[i] + values[last - i];
+}
+
+/* One copy of the loop, so that it takes as long as it was measured to. */
+static __attribute__((noinline, noclone)) void write_each(const struct counter *const *counters,
+							  unsigned count, const uint64_t *leads)
+{
+	for (unsigned i = 0; i < count; i++)
+		counter_write(counters[i], -leads[i]);
+}
+
+/* The events that pass from one write to the next. */
+static uint64_t measure_gap(const struct counter *const *counters)
+{
+	uint64_t doubled[2];
+
+	write_each(counters, 2, (const uint64_t[]){FAR_LEAD, FAR_LEAD});
+	counters_read_together(counters, 2, doubled);
+
+	uint64_t gap = (doubled[0] - doubled[1]) / 2;
+
+	return gap <= GAP_MAX ? gap : 0;
+}
+
+void counters_load_together(const struct counter *const *counters, unsigned count,
+			    const uint32_t *leads)
+{
+	const struct pmu *pmu = pmu_caps();
+	uint64_t gap = count > 1 && !pmu->control_msr ? measure_gap(counters) : 0;
+	uint64_t adjusted[GENERAL_COUNTERS_MAX], others = pmu->enable_mask;
+
+	for (unsigned i = 0; i < count; i++) {
+		adjusted[i] = leads[i] + (count - 1 - i) * gap;
+		others &= ~counters[i]->bit;
+	}
+	if (pmu->control_msr)
+		wrmsr(pmu->control_msr, others);
+	write_each(counters, count, adjusted);
+	if (pmu->control_msr)
+		wrmsr(pmu->control_msr, pmu->enable_mask);
+}
