@@ -50,7 +50,7 @@ static uint64_t fingerprint(const struct interrupt_frame *frame)
 }
 
 /*
- * Twice the latency, because that is in core cycles and only the worst of a sample. A counter can
+ * Twice the latency, because that is only the worst of a sample. A counter can
  * also overflow while the handler runs, which under a hypervisor takes longer than any signal.
  */
 static uint64_t late_signal_deadline(const struct claim *claim, uint64_t entry_tsc)

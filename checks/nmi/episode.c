@@ -77,7 +77,7 @@ void episodes_begin(enum claim_policy policy, unsigned wanted)
 	config.claim = policy;
 	witness_prepare();
 	sampling_start(&config);
-	mask_is_proof = pmi_behaviour()->masks_lvt && !has_ibs;
+	mask_is_proof = pmi_mask_is_proof() && !has_ibs;
 	witness_begin(mask_is_proof);
 }
 

@@ -22,6 +22,7 @@ struct probe {
 	uint64_t select;
 	bool waiting;
 	uint64_t overshoot, cost;
+	uint64_t started_at, served_at;
 };
 
 static PER_CPU struct pmi_behaviour behaviour;
@@ -34,10 +35,10 @@ static struct service serve(struct source *source, const struct interrupt_frame 
 	uint64_t value = counter_read(probe->counter);
 
 	(void)frame;
-	(void)tsc;
 	if (!probe->waiting || !counter_has_wrapped(probe->counter, value))
 		return SERVED_NOTHING;
 	probe->overshoot = value;
+	probe->served_at = tsc;
 	probe->waiting = false;
 	throttle_count(source);
 	return SERVED_ONE;
@@ -73,6 +74,7 @@ static bool take_one_pmi(struct probe *probe)
 	clear_status(probe->counter);
 	lapic_write(LAPIC_LVT_PERF, LVT_NMI);
 	shared_write(probe->waiting, true);
+	probe->started_at = rdtsc();
 	counter_program(probe->counter, probe->select | SELECT_INTERRUPT);
 	/* The counter runs on until the NMI, so its value there is the latency. */
 	probe->cost = spin_through_pmi(probe);
@@ -98,6 +100,12 @@ static uint64_t measure_tail(const struct probe *probe)
 	return worst;
 }
 
+/* A core can be slower than the TSC. In 256ths, and too high if the CPU was held up. */
+static uint64_t tsc_per_cycle(const struct probe *probe)
+{
+	return (probe->served_at - probe->started_at) * 256 / (PROBE_PERIOD + probe->overshoot);
+}
+
 void pmi_probe_latencies(unsigned wanted, struct distribution *latencies)
 {
 	struct pmi_behaviour *found = this_cpu_ptr(behaviour);
@@ -119,6 +127,8 @@ void pmi_probe_latencies(unsigned wanted, struct distribution *latencies)
 		found->latency = MAX(found->latency, probe.overshoot);
 		if (probe.cost && (!found->cost || probe.cost < found->cost))
 			found->cost = probe.cost;
+		if (!missed && (!found->slowness || tsc_per_cycle(&probe) < found->slowness))
+			found->slowness = tsc_per_cycle(&probe);
 		if (latencies && !missed)
 			distribution_add(latencies, probe.overshoot);
 	}
@@ -129,7 +139,7 @@ void pmi_probe_latencies(unsigned wanted, struct distribution *latencies)
 	found->masks_lvt |= (lapic_read(LAPIC_LVT_PERF) & LVT_MASKED) != 0;
 	found->tail = measure_tail(&probe);
 	clear_status(probe.counter);
-	claim_set_latency(found->latency);
+	claim_set_latency(found->latency * MAX(found->slowness, 256) / 256);
 }
 
 const struct pmi_behaviour *pmi_behaviour(void)

@@ -9,6 +9,8 @@ struct pmi_behaviour {
 	uint64_t tail;
 	/* The most cycles seen from an overflow to its handler. */
 	uint64_t latency;
+	/* The fewest TSC cycles seen for 256 of the core's. */
+	uint64_t slowness;
 	/* The fewest TSC cycles that a PMI was seen to take from the code that it interrupted. */
 	uint64_t cost;
 	unsigned pmis; /* That probing has taken. */
