@@ -63,7 +63,8 @@ static void expect_op_registers(const struct raw_registers *raw, const struct kn
 {
 	uint64_t rip = raw_value(raw, MSR_IBS_OP_RIP), data = raw_value(raw, MSR_IBS_OP_DATA);
 
-	if (!loop_holds(loop, rip) || data & IBS_OP_DATA_RIP_INVALID)
+	/* Zero means that this machine says nothing about its ops. */
+	if (!loop_holds(loop, rip) || !data || data & IBS_OP_DATA_RIP_INVALID)
 		return;
 
 	uint64_t branch_flag = data & OP_DATA_BRANCH;

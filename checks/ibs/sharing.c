@@ -3,7 +3,7 @@
 #include "checks/throttle/overload.h"
 #include "drivers/apic/lapic.h"
 
-#define STOPS 8
+#define STOPS 24
 #define STOP_PERIOD 0x200
 
 #define STORM_PERIOD 0x1000

@@ -129,19 +129,19 @@ void overload_run(struct overload *overload, unsigned engagements)
 	overload_finish(overload);
 }
 
-/* The longest gap is left out: the CPU may have been away. */
+/* A host's throttle is part of the rate, but a gap too long for that means the CPU was away. */
 static uint64_t interrupts_per_second(struct sample_reader reader)
 {
-	uint64_t last = 0, gaps = 0, span = 0, longest = 0;
+	uint64_t last = 0, gaps = 0, span = 0;
 
 	for (struct sample sample; sample_read(&reader, &sample, NULL); last = sample.tsc) {
-		if (!last || sample.tsc <= last)
-			continue;
-		gaps++;
-		span += sample.tsc - last;
-		longest = MAX(longest, sample.tsc - last);
+		if (last && sample.tsc > last &&
+		    sample.tsc - last < ns_to_cycles(COUNTER_PATIENCE_NS)) {
+			gaps++;
+			span += sample.tsc - last;
+		}
 	}
-	return span > longest ? (gaps - 1) * clock_hz() / (span - longest) : 0;
+	return span ? gaps * clock_hz() / span : 0;
 }
 
 /* Lowers the rate to one that leaves a margin, by timing so many interrupts. */
