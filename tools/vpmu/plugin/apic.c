@@ -2,10 +2,14 @@
 #include "apic.h"
 #include "blocks.h"
 
+#define APIC_ADDRESS 0xfee00000
+#define APIC_PAGE 0x1000
 #define BASE_X2APIC (1 << 10)
 #define REGISTER_STRIDE 0x10
 #define MSI_DESTINATION_SHIFT 12
 #define LVT_BITS 0x117ff /* mask, delivery status, mode and vector */
+
+static void *beneath;
 
 bool apic_is_extended(const struct vcpu *vcpu)
 {
@@ -17,7 +21,7 @@ uint32_t apic_read_beneath(const struct vcpu *vcpu, unsigned offset)
 	uint64_t value = 0;
 
 	if (!apic_is_extended(vcpu))
-		return qemu_apic_read(offset, 4);
+		return qemu_read(beneath, offset, 4);
 	qemu.x2apic_read((int)offset / REGISTER_STRIDE, &value);
 	return value;
 }
@@ -26,14 +30,14 @@ bool apic_write_beneath(const struct vcpu *vcpu, unsigned offset, uint64_t value
 {
 	if (apic_is_extended(vcpu))
 		return qemu.x2apic_write((int)offset / REGISTER_STRIDE, value) >= 0;
-	qemu_apic_write(offset, value, 4);
+	qemu_write(beneath, offset, value, 4);
 	return true;
 }
 
 /* As a message-signalled interrupt, which leaves the guest's command register alone. */
 void apic_send(const struct vcpu *target, uint8_t vector)
 {
-	qemu_apic_write((uint64_t)target->apic_id << MSI_DESTINATION_SHIFT, vector, 4);
+	qemu_write(beneath, (uint64_t)target->apic_id << MSI_DESTINATION_SHIFT, vector, 4);
 }
 
 static bool read_model(struct vcpu *vcpu, unsigned offset, uint64_t *value)
@@ -108,10 +112,10 @@ static uint64_t read_page(void *unused, uint64_t offset, unsigned size)
 
 	(void)unused;
 	if (!is_register_access(offset, size))
-		return qemu_apic_read(offset, size);
+		return qemu_read(beneath, offset, size);
 	if (read_model(this_vcpu(), offset, &value))
 		return value;
-	return timer_read(this_vcpu(), offset, qemu_apic_read(offset, size));
+	return timer_read(this_vcpu(), offset, qemu_read(beneath, offset, size));
 }
 
 static void write_page(void *unused, uint64_t offset, uint64_t value, unsigned size)
@@ -120,10 +124,11 @@ static void write_page(void *unused, uint64_t offset, uint64_t value, unsigned s
 	if (is_register_access(offset, size))
 		write_register(this_vcpu(), offset, value);
 	else
-		qemu_apic_write(offset, value, size);
+		qemu_write(beneath, offset, value, size);
 }
 
 void apic_attach(void)
 {
-	qemu_cover_apic(&(struct qemu_device){read_page, write_page});
+	beneath = qemu_cover(&(struct qemu_device){read_page, write_page}, MEMORY, APIC_ADDRESS,
+			     APIC_PAGE);
 }

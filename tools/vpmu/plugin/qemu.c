@@ -9,8 +9,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define APIC_ADDRESS 0xfee00000
-#define APIC_PAGE 0x1000
 #define ABOVE_APIC_PRIORITY 0x2000
 #define CLOCK_VIRTUAL 1
 #define OPAQUE_WORDS 128  /* room for a MemoryRegion, MemoryRegionOps or QEMUTimer */
@@ -42,7 +40,7 @@ static struct {
 	struct byte_array *(*new_byte_array)(void);
 	int (*read_register)(void *cpu, struct byte_array *value, int number);
 	int (*write_register)(void *cpu, void *value, int number);
-	void *(*system_memory)(void);
+	void *(*spaces[2])(void);
 	struct memory_section (*find_region)(void *parent, uint64_t address, uint64_t size);
 	void (*init_region)(void *region, void *owner, const void *operations, void *data,
 			    const char *name, uint64_t size);
@@ -89,7 +87,8 @@ static const struct {
 	{&inner.new_byte_array, "g_byte_array_new", NULL},
 	{&inner.read_register, "x86_cpu_gdb_read_register", NULL},
 	{&inner.write_register, "x86_cpu_gdb_write_register", NULL},
-	{&inner.system_memory, "get_system_memory", NULL},
+	{&inner.spaces[MEMORY], "get_system_memory", NULL},
+	{&inner.spaces[PORTS], "get_system_io", NULL},
 	{&inner.find_region, "memory_region_find", NULL},
 	{&inner.init_region, "memory_region_init_io", NULL},
 	{&inner.add_region, "memory_region_add_subregion_overlap", NULL},
@@ -106,7 +105,6 @@ static const struct {
 };
 
 static struct version version;
-static void *apic_region;
 
 /* QEMU reads qemu_plugin_version before it calls anything, and 7.2 and 10.0 share no value of it.
  */
@@ -213,31 +211,35 @@ struct x86_state *qemu_state_of(void *cpu)
 	return (struct x86_state *)word;
 }
 
-void qemu_cover_apic(const struct qemu_device *device)
+void *qemu_cover(const struct qemu_device *device, enum qemu_space space, uint64_t address,
+		 uint64_t size)
 {
-	static _Alignas(16) uint64_t region[OPAQUE_WORDS], operations[OPAQUE_WORDS];
+	void *parent = inner.spaces[space](),
+	     *beneath = inner.find_region(parent, address, size).region;
 
-	apic_region = inner.find_region(inner.system_memory(), APIC_ADDRESS, APIC_PAGE).region;
-	if (!apic_region) {
-		fputs("vpmu: this machine has no local APIC\n", stderr);
+	if (!beneath || beneath == parent) {
+		fprintf(stderr, "vpmu: this machine has no device at %#lx\n", address);
 		exit(EXIT_FAILURE);
 	}
-	memcpy(operations, device, sizeof(*device));
-	inner.init_region(region, NULL, operations, NULL, NULL, APIC_PAGE);
-	inner.add_region(inner.system_memory(), APIC_ADDRESS, region, ABOVE_APIC_PRIORITY);
+	void *region = calloc(OPAQUE_WORDS, sizeof(uint64_t));
+	void *operations = memcpy(calloc(OPAQUE_WORDS, sizeof(uint64_t)), device, sizeof(*device));
+
+	inner.init_region(region, NULL, operations, NULL, NULL, size);
+	inner.add_region(parent, address, region, ABOVE_APIC_PRIORITY);
+	return beneath;
 }
 
-uint64_t qemu_apic_read(uint64_t offset, unsigned size)
+uint64_t qemu_read(void *device, uint64_t offset, unsigned size)
 {
 	uint64_t value = 0;
 
-	inner.read_region(apic_region, offset, &value, __builtin_ctz(size), 0);
+	inner.read_region(device, offset, &value, __builtin_ctz(size), 0);
 	return value;
 }
 
-void qemu_apic_write(uint64_t offset, uint64_t value, unsigned size)
+void qemu_write(void *device, uint64_t offset, uint64_t value, unsigned size)
 {
-	inner.write_region(apic_region, offset, value, __builtin_ctz(size), 0);
+	inner.write_region(device, offset, value, __builtin_ctz(size), 0);
 }
 
 int64_t qemu_now(void)

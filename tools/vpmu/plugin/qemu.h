@@ -91,10 +91,16 @@ const char *qemu_bind(struct qemu_entry_points *entry_points);
 void qemu_instruction_bytes(const struct qemu_plugin_insn *insn, uint8_t bytes[INSTRUCTION_MAX]);
 struct x86_state *qemu_state_of(void *cpu);
 
-/* Lays `device` over the local APIC's page. The other two reach the APIC beneath it. */
-void qemu_cover_apic(const struct qemu_device *device);
-uint64_t qemu_apic_read(uint64_t offset, unsigned size);
-void qemu_apic_write(uint64_t offset, uint64_t value, unsigned size);
+enum qemu_space {
+	MEMORY,
+	PORTS
+};
+
+/* Lays `device` over one of QEMU's and returns that, for the other two to reach. */
+void *qemu_cover(const struct qemu_device *device, enum qemu_space space, uint64_t address,
+		 uint64_t size);
+uint64_t qemu_read(void *device, uint64_t offset, unsigned size);
+void qemu_write(void *device, uint64_t offset, uint64_t value, unsigned size);
 
 /* The guest's time, in nanoseconds */
 int64_t qemu_now(void);

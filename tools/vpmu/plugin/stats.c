@@ -141,6 +141,7 @@ void stats_write(uint64_t plugin, void *unused)
 	pthread_mutex_lock(&costs_lock);
 	fputc('{', file);
 	write_totals(vcpus, vcpu_count);
+	fprintf(file, ", \"uart_overruns\": %" PRIu64, uart_overruns);
 	fputs(",\n\"cpus\": [", file);
 	for (unsigned i = 0; i < vcpu_count; i++) {
 		fputs(i ? ",\n {" : "\n {", file);

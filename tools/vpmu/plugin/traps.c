@@ -21,6 +21,7 @@ static struct vcpu *enter(void *cpu)
 	if (!attached) {
 		attached = true;
 		apic_attach();
+		uart_attach();
 		qemu.on_reset(reset_machine, NULL);
 	}
 	return last_vcpu->cpu == cpu ? last_vcpu : vcpu_find(cpu);

@@ -111,6 +111,10 @@ bool is_emulated_msr(const struct vcpu *vcpu, uint32_t msr);
 /* False means #GP. */
 bool emulate(struct vcpu *vcpu, enum instruction_kind kind);
 
+/* uart.c */
+extern uint64_t uart_overruns;
+void uart_attach(void);
+
 /* stats.c */
 const char *stats_open(const char *path);
 void stats_enter(struct vcpu *vcpu, unsigned vector);
