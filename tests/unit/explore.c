@@ -11,7 +11,7 @@ struct bounds {
 
 static unsigned scenario_count(void)
 {
-	unsigned count = 0;
+	unsigned count = 1;
 
 	while (scenarios[count].profile)
 		count++;

@@ -74,6 +74,18 @@ TEST(every_feature_can_be_required_by_its_name)
 	}
 }
 
+TEST(quiet_takes_a_list_of_cpus)
+{
+	accept("quiet=5 quiet=1,64,1023");
+	assert_int_equal(options.quiet[0], BIT(1));
+	assert_int_equal(options.quiet[1], BIT(0));
+	assert_int_equal(options.quiet[15], BIT(63));
+	accept("quiet=5 quiet=none");
+	assert_int_equal(options.quiet[0], 0);
+	refuse("quiet=1024", "quiet=1024", "below 1024");
+	refuse("quiet=1,", "quiet=1,", "a list of CPU indices");
+}
+
 TEST(consoles)
 {
 	static const char *const bad[] = {"console=",

@@ -9,16 +9,15 @@
 
 #include <cmocka.h>
 
-#define TEST(name)                                                                \
-	static void name(void **);                                                \
-	static const struct CMUnitTest name##_entry                               \
-		__attribute__((used, no_reorder, section("tests"), aligned(8))) = \
-			cmocka_unit_test(name);                                   \
+#define TEST(name)                                                                            \
+	static void name(void **);                                                            \
+	static const struct CMUnitTest name##_entry                                           \
+		__attribute__((used, section("tests"), aligned(8))) = cmocka_unit_test(name); \
 	static void name(void **state __attribute__((unused)))
 
 #define assert_contains(text, part)                                  \
 	do {                                                         \
-		assert_non_null(text); \
+		assert_non_null(text);                               \
 		if (!strstr(text, part))                             \
 			fail_msg("`%s` is not in `%s`", part, text); \
 	} while (0)

@@ -1,7 +1,6 @@
 /* The CPU: time, and the delivery of interrupts. */
 #include "tests/unit/host/machine.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "drivers/apic/lapic.h"
@@ -9,6 +8,7 @@
 #include "kernel/clock.h"
 #include "kernel/panic.h"
 #include "kernel/samples.h"
+#include "kernel/text.h"
 #include "tests/unit/unit.h"
 
 #define HANDLER_STEPS_MAX 10000
@@ -31,7 +31,7 @@ void machine_fail(const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
+	text_vformat(message, sizeof(message), format, arguments);
 	va_end(arguments);
 	if (machine.on_failure)
 		machine.on_failure(message);

@@ -33,14 +33,14 @@ void session_boot(const char *profile)
 		pmi_behaviour();
 }
 
-const char *session_configure(const char *words)
+const char *session_configure(const char *options)
 {
-	struct options options;
+	struct options parsed;
 	struct option_error error;
 
-	if (!options_parse(&options, words, &error))
+	if (!options_parse(&parsed, options, &error))
 		machine_fail("%s: %s", error.word, error.message);
-	session_config = options.sampling;
+	session_config = parsed.sampling;
 	return sampling_obstacle(&session_config);
 }
 
@@ -69,7 +69,7 @@ void session_run(unsigned ticks)
 
 struct event session_expect(enum record_kind kind)
 {
-	struct event event = {RECORD_NONE};
+	struct event event = {.kind = RECORD_NONE};
 
 	event_take(this_cpu_index(), &event);
 	if (event.kind != kind)

@@ -29,6 +29,11 @@ void session_start(const char *options);
 /* Works until so many more ticks have come. */
 void session_run(unsigned ticks);
 
+static inline uint64_t samples_of(enum source_kind kind)
+{
+	return stat_here(STAT_SAMPLES + kind);
+}
+
 /* The next record, which must be of that kind. */
 struct event session_expect(enum record_kind kind);
 /* Takes all records, and returns how many were of that kind. */
