@@ -6,7 +6,6 @@ LINTERS += lint-linux
 
 LINUX := $(BUILD)/linux
 LINUX_PACKAGE := linux-image-cloud-amd64
-LINUX_GUEST := $(LINUX)/vmlinuz $(LINUX)/initrd
 LINUX_FLAGS := -std=gnu11 -O2 $(WARNINGS)
 
 # The package is only unpacked: installing it would change how this machine boots.
@@ -24,8 +23,10 @@ $(LINUX)/init: $(wildcard tests/linux/*.[ch])
 $(LINUX)/initrd: $(LINUX)/init
 	@echo init | cpio --quiet -D $(@D) -o -H newc >$@
 
-.PHONY: linux-check lint-linux
-linux-check: all $(LINUX_GUEST)
+.PHONY: linux-guest linux-check lint-linux
+linux-guest: $(LINUX)/vmlinuz $(LINUX)/initrd
+
+linux-check: all linux-guest
 	$(PYTEST) tests/linux
 
 lint-linux:

@@ -1,0 +1,5 @@
+# pmicheck beside Debian's Linux, on the same emulated PMU: see docs/performance.md.
+
+.PHONY: bench
+bench: all linux-guest
+	@PMICHECK_BUILD=$(abspath $(BUILD)) PYTHONPATH=tools $(PYTHON) tests/linux/bench.py

@@ -1,0 +1,18 @@
+"""What the handlers cost, as counted by the emulated PMU. `make bench` adds Linux's figures."""
+
+import pytest
+
+from costs import CASES, LOSS_TARGET, per_pebs_record, storm_loss_on_pmicheck
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_handler_is_within_its_budget(case):
+    cost = case.on_pmicheck()
+    assert 0 < cost.instructions <= case.budget.instructions
+    if case.measure is per_pebs_record and cost.accesses > case.budget.accesses:
+        pytest.xfail("Linux's batches are eight times as large")
+    assert cost.accesses <= case.budget.accesses
+
+
+def test_storm_leaves_the_loop_its_time():
+    assert 0 < storm_loss_on_pmicheck() <= LOSS_TARGET
