@@ -35,9 +35,9 @@ void tick_handle(const struct interrupt_frame *frame)
 {
 	uint64_t now = rdtsc();
 
-	(void)frame;
 	this_cpu_inc(statistics[STAT_TICKS]);
 	tick_monitor_note(this_cpu_ptr(monitor), now);
+	throttle_watch_progress(frame);
 	throttle_tick(now);
 	dispatch_tick();
 }

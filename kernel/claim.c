@@ -39,16 +39,6 @@ void claim_tick(void)
 	this_cpu_write(per_cpu_claim.may_be_latched, false);
 }
 
-/* A tight loop repeats its RIP, but hardly ever with the same registers. */
-static uint64_t fingerprint(const struct interrupt_frame *frame)
-{
-	uint64_t sum = frame->rip ^ frame->rsp << 32;
-
-	for (unsigned i = 0; i < ARRAY_SIZE(frame->scratch); i++)
-		sum = sum * 31 + frame->scratch[i];
-	return sum;
-}
-
 /*
  * Twice the latency, because that is only the worst of a sample. A counter can
  * also overflow while the handler runs, which under a hypervisor takes longer than any signal.
@@ -67,7 +57,7 @@ static uint64_t late_signal_deadline(const struct claim *claim, uint64_t entry_t
 static bool step_evidence(struct claim *claim, struct service service,
 			  const struct interrupt_frame *frame, uint64_t tsc)
 {
-	uint64_t context = fingerprint(frame);
+	uint64_t context = frame_fingerprint(frame);
 	bool may_be_late = tsc <= claim->deadline;
 
 	if (!may_be_late && !(claim->may_be_latched && context == claim->context))

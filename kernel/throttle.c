@@ -5,17 +5,22 @@
 #include "kernel/events.h"
 #include "kernel/pacing.h"
 
-struct throttle {
+#define STUCK_TICKS_UNTIL_REST 2
+
+struct throttle_state {
 	struct source *sources[SOURCE_COUNT];
 	unsigned source_count;
 	uint64_t limit;
 	bool engaged;
 	uint64_t engaged_at;
 	struct pacing pacing;
+	/* As the last tick found them, and how many ticks in a row found no progress since. */
+	uint64_t context, pmis;
+	unsigned stuck_ticks;
 };
 
 PER_CPU struct throttle_gate throttle_gate;
-static PER_CPU struct throttle per_cpu_throttle;
+static PER_CPU struct throttle_state per_cpu_throttle;
 
 #define throttle (*this_cpu_ptr(per_cpu_throttle))
 
@@ -137,6 +142,26 @@ static void resume_held_sources(void)
 	}
 }
 
+void throttle_watch_progress(const struct interrupt_frame *frame)
+{
+	struct throttle_state *state = &throttle;
+	uint64_t pmis = stat_here(STAT_PMIS), last_context = state->context;
+	bool had_rest = shared_read(state->engaged) && state->engaged_at < state->pacing.due;
+
+	state->context = pmis == state->pmis || had_rest ? 0 : frame_fingerprint(frame);
+	state->stuck_ticks =
+		state->context && state->context == last_context ? state->stuck_ticks + 1 : 0;
+	state->pmis = pmis;
+}
+
+static uint64_t next_limit(void)
+{
+	if (throttle.stuck_ticks < STUCK_TICKS_UNTIL_REST)
+		return pacing_next_limit(&throttle.pacing);
+	throttle.stuck_ticks = 0;
+	return 0;
+}
+
 void throttle_tick(uint64_t now)
 {
 	struct pacing *pacing = &throttle.pacing;
@@ -144,7 +169,7 @@ void throttle_tick(uint64_t now)
 	claim_tick();
 	if (!pacing_window_is_due(pacing, now))
 		return;
-	open_window(pacing_next_limit(pacing));
+	open_window(next_limit());
 	for (unsigned i = 0; i < throttle.source_count; i++) {
 		struct source *source = throttle.sources[i];
 

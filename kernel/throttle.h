@@ -27,7 +27,11 @@ void throttle_start(struct source *source, uint64_t period);
 /* Serves what is still on its way, then detaches and releases it. Interrupts must be on. */
 void throttle_stop(struct source *source);
 
-/* For the LAPIC tick. */
+/*
+ * For the LAPIC tick, in this order. Interrupts that are slow, or allowed too many, can fill whole
+ * windows. Once the interrupted code has not moved for a few ticks, one window allows none.
+ */
+void throttle_watch_progress(const struct interrupt_frame *frame);
 void throttle_tick(uint64_t now);
 
 /* The rest is for handlers. Whether, after one more interrupt, the source could run on. */

@@ -87,11 +87,12 @@ static inline void cpu_relax(void)
 
 /*
  * Two instructions and at least one cycle for each of one or more turns. Unlike a wait on the TSC,
- * it cannot be cut short by a hypervisor that takes the core away.
+ * it cannot be cut short by a hypervisor that takes the core away. The count is in a register that
+ * interrupts save, so that frame_fingerprint() sees it move.
  */
 static inline void cpu_spin(uint64_t turns)
 {
-	asm volatile("1: dec %0\n\tjnz 1b" : "+r"(turns) : : "memory");
+	asm volatile("1: dec %0\n\tjnz 1b" : "+c"(turns) : : "memory");
 }
 
 static inline bool irq_enabled(void)

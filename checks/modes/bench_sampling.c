@@ -8,7 +8,7 @@
 
 #define INTERRUPTS 512
 #define SLICES 25
-#define RATE_SLICE_NS MICROSECONDS(400)
+#define RATE_SLICE_NS MICROSECONDS(200)
 #define TURNS_PER_LAP 256
 #define SPARSE_PERIOD 20011
 #define SHORT_PERIOD 32
@@ -39,10 +39,14 @@ static void measure_cost(struct sampling_config config)
 	config.period = SPARSE_PERIOD;
 	sampling_start(&config);
 	for (uint64_t now = 0; costs->count < INTERRUPTS && now < deadline;) {
+		/* Otherwise the interrupts can keep step with the loop, and all fall between laps.
+		 */
+		cpu_spin(1 + check_random(16));
+
 		uint64_t start = rdtsc();
 		uint64_t ticks = stat_here(STAT_TICKS), pmis = stat_here(STAT_PMIS);
 
-		cpu_spin(TURNS_PER_LAP / 8);
+		cpu_spin(TURNS_PER_LAP / 2);
 		pmis = stat_here(STAT_PMIS) - pmis;
 		ticks = stat_here(STAT_TICKS) - ticks;
 		now = rdtsc();

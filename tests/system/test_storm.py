@@ -108,6 +108,20 @@ def test_a_slow_machine_names_a_rate_that_would_throttle(boot):
     assert not log.records("note", name="never-throttled")
 
 
+@pytest.mark.parametrize(
+    "profile, options",
+    [
+        ("intel-slow", "period=2"),
+        ("intel-slow", "period=2 delivery=irq"),
+        ("intel", "period=2 rate=10000000 hz=10000"),
+        ("intel", "period=2 rate=10000000 hz=10000 delivery=irq"),
+    ],
+)
+def test_interrupts_that_outlast_their_window_do_not_starve_the_workload(boot, profile, options):
+    log = boot(f"mode=storm duration=4 {options}", profile=profile)
+    assert log.verdict == "pass" and log.one("storm")["work"] > 0, log
+
+
 def test_the_budget_policy_leaves_the_workload_its_share(boot):
     quiet = boot("mode=storm duration=40 quiet=0", profile="intel-slow").one("storm")["work"]
     log = boot("mode=storm duration=40 throttle=budget budget=20", profile="intel-slow")
