@@ -205,7 +205,8 @@ bool expect_count(const struct window *window, const struct counter *counter, en
 	check_about(counter, subject ? subject : event_names[event]);
 	if (check_range(event_names[event], counted, range.least, range.most))
 		return true;
-	if (counted < range.least / 2)
+	/* A few events short of an exact count is another fault. */
+	if (counted < range.least && (counted <= range.least / 2 || !(BIT(event) & EXACT_EVENTS)))
 		attempt_starved(counter, window->crowded);
 	else if (counted > range.most && window->turns > WINDOW_TURNS)
 		doubt_overcount(counter, counted);

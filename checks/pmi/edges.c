@@ -1,27 +1,39 @@
 /* When a counter overflows, and when it does not. */
 #include "checks/pmi/trap.h"
 
-/* The counter's own value says whether it has wrapped, so that AMD is judged as sharply. */
-static void stop_at_the_edge(const struct counter *counter, enum pmu_event event)
+/* Without a status register, only an interrupt can show an overflow that is early. */
+static bool expect_overflow_if_wrapped(const struct counter *counter)
 {
-	struct window window = window_on(counter, select_for(event) | SELECT_INTERRUPT);
+	bool has_wrapped = counter_has_wrapped(counter, counter_read(counter));
+	const char *subject =
+		has_wrapped ? "stopped at or just past zero" : "stopped just short of zero";
 
+	if (!pmu_caps()->status_msr) {
+		check_about(counter, subject);
+		return !has_wrapped && expect_no_interrupt();
+	}
+
+	bool is_right = expect_status(counter, has_wrapped ? counter->bit : 0, subject);
+
+	wrmsr(pmu_caps()->clear_msr, counter->bit);
+	return is_right;
+}
+
+/* The counter's own value says whether it has wrapped, so that AMD is judged as sharply. */
+static void stop_at_the_edge(const struct counter *counter, struct window *window)
+{
 	counter_write(counter, 0);
-	if (!expect_window(&window, counter, event, NULL))
+	if (!expect_window(window, counter, steady_event(counter), NULL))
 		return;
 
 	uint64_t events = counter_read(counter);
 
+	if (pmu_caps()->status_msr)
+		trap_mask();
 	for (uint64_t period = events + 2; period >= events - 1; period--) {
 		counter_write(counter, -period);
-		wrmsr(pmu_caps()->clear_msr, counter->bit);
-		window_run(&window);
-
-		bool has_wrapped = counter_has_wrapped(counter, counter_read(counter));
-
-		if (!expect_status(counter, has_wrapped ? counter->bit : 0,
-				   has_wrapped ? "stopped at or just past zero"
-					       : "stopped just short of zero"))
+		window_run(window);
+		if (!expect_overflow_if_wrapped(counter))
 			return;
 	}
 }
@@ -40,10 +52,8 @@ static void approach_overflow(const struct counter *counter)
 	trap_permit(1);
 	window_run(&window);
 	check_about(counter, "stopped just short of zero");
-	if (!expect_no_interrupt() || !pmu_caps()->status_msr)
-		return;
-	trap_mask();
-	stop_at_the_edge(counter, event);
+	if (expect_no_interrupt())
+		stop_at_the_edge(counter, &window);
 }
 
 /* A counter overflows on the step to zero: not one event sooner, and not one later. */

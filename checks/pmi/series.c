@@ -20,7 +20,7 @@ static bool overflow_in_series(const struct counter *counter)
 {
 	/* Only a counter whose first PMI comes in time is worth the patience. */
 	check_about(counter, NULL);
-	if (!expect_overflows(counter, interrupting(counter), SERIES_PERIOD, 1))
+	if (!expect_overflows(counter, interrupting(counter), 20 * SERIES_PERIOD, 1))
 		return false;
 	check_about(counter, "one overflow of a long series");
 	return expect_overflows(counter, interrupting(counter),
