@@ -22,7 +22,7 @@ static void miss(uint64_t turns)
 		     : "cc", "memory");
 }
 
-static void count_misses(const struct counter *counter, enum pmu_event event)
+static uint64_t count_misses(const struct counter *counter, enum pmu_event event)
 {
 	uint64_t counted = 0;
 
@@ -31,18 +31,42 @@ static void count_misses(const struct counter *counter, enum pmu_event event)
 		miss(turns);
 		counted = counter_read(counter);
 	}
-	check_about(counter, event_names[event]);
-	if (!EXPECT_AT_LEAST(counted, 1))
-		attempt_starved(counter, false);
+	counter_program(counter, 0);
+	return counted;
 }
 
-/* Flushed lines and unpredictable branches move the cache and mispredict events on each counter. */
-CHECK(counter, misses, .needs = NEED_PMU)
+static void expect_on_each_counter(enum pmu_event event)
 {
-	check_skip("no cache or mispredict event");
-	for_each_counter(counter)
-		for_each_bit(event, counter->events & ~STEADY_EVENTS)
-			if (!check_has_failed())
-				UNTIL_IT_HOLDS_OR(MISS_STRIKES)
-					count_misses(counter, event);
+	for_each_counter(counter) {
+		if (!(counter->events & BIT(event)) || check_has_failed())
+			continue;
+		UNTIL_IT_HOLDS_OR(MISS_STRIKES) {
+			uint64_t counted = count_misses(counter, event);
+
+			check_about(counter, event_names[event]);
+			if (!EXPECT_AT_LEAST(counted, 1))
+				attempt_starved(counter, false);
+		}
+	}
+}
+
+/* Loading a line that was just flushed moves the cache events, on each counter. */
+CHECK(counter, cache, .needs = NEED_PMU)
+{
+	check_skip("no cache event");
+	expect_on_each_counter(EVENT_CACHE_REFERENCES);
+	expect_on_each_counter(EVENT_CACHE_MISSES);
+}
+
+/* If random branches move the mispredict event on one counter, they move it on each. */
+CHECK(counter, mispredicts, .needs = NEED_PMU)
+{
+	for_each_counter(counter) {
+		if (counter->events & BIT(EVENT_BRANCH_MISSES) &&
+		    count_misses(counter, EVENT_BRANCH_MISSES)) {
+			expect_on_each_counter(EVENT_BRANCH_MISSES);
+			return;
+		}
+	}
+	check_skip("no counter sees a mispredicted branch, and no manual promises one");
 }

@@ -9,6 +9,7 @@
 #define MASK_SAMPLES 16
 /* So that a loss of one in a hundred shows. */
 #define VECTOR_SERIES 256
+#define VECTOR_PERIOD 1024
 #define VECTORS_TRIED 2
 #define IGNORED_VECTOR 0xa5
 
@@ -87,7 +88,7 @@ static void overflow_to_vector(const struct counter *counter)
 
 	check_about(counter, "an ordinary vector");
 	trap_set_lvt(vector);
-	trap_arm(counter, SHORT_PERIOD, VECTOR_SERIES);
+	trap_arm(counter, VECTOR_PERIOD, VECTOR_SERIES);
 	/* The handler must not reload, should this come as an NMI. */
 	shared_write(trap.watched, 0);
 	counter_program(counter, interrupting(counter));

@@ -11,6 +11,19 @@
 
 #define HINT_NO_STATUS HINT("the counter wraps, but sets no status bit")
 
+/* Once the handler has stopped the counters, their values are no evidence. */
+static bool expect_no_flood(void)
+{
+	if (!shared_read(trap.has_stopped_everything))
+		return true;
+
+	uint64_t interrupts = trap.interrupts;
+
+	EXPECT_AT_MOST(interrupts, trap.permitted);
+	check_hint(HINT_DOUBLE_PMI);
+	return false;
+}
+
 static bool expect_wrapped(const struct counter *counter, bool crowded)
 {
 	bool counts_up_to_its_overflow = counter_has_wrapped(counter, counter_read(counter));
@@ -52,6 +65,8 @@ bool expect_served(void)
 
 	uint64_t unserved = shared_exchange(trap.watched, 0);
 
+	if (!expect_no_flood())
+		return false;
 	for_each_counter(counter)
 		if (unserved & counter->bit)
 			explain_silence(counter, crowded);
@@ -101,7 +116,7 @@ bool expect_wrap(const struct counter *counter, bool crowded)
 		if (has_wrapped)
 			break;
 	}
-	return expect_wrapped(counter, crowded);
+	return expect_no_flood() && expect_wrapped(counter, crowded);
 }
 
 bool expect_run_over(const struct counter *counter, uint64_t select)

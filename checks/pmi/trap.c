@@ -65,6 +65,7 @@ static void handle(struct pmi_trap *mine, const struct interrupt_frame *frame)
 	mine->has_run = true;
 	if (++mine->interrupts > mine->permitted + SURPLUS_MAX) {
 		stop_everything(pmu);
+		mine->has_stopped_everything = true;
 		return;
 	}
 	if (!mine->watched)

@@ -31,6 +31,7 @@ struct pmi_trap {
 	uint64_t permitted; /* In this attempt. A few more, and the handler stops everything. */
 	uint64_t owed;      /* NMIs that it will claim. */
 	uint64_t unclaimed;
+	bool has_stopped_everything;
 };
 
 extern PER_CPU struct pmi_trap per_cpu_trap;

@@ -82,7 +82,9 @@ static enum event with_faults(const struct vpmu *pmu, unsigned counter, enum eve
 	case EVENT_BRANCH_MISSES:
 		if (COUNTER_HAS_FAULT(pmu, counter, MISSES_COUNT_BRANCHES))
 			return EVENT_BRANCHES;
-		return COUNTER_HAS_FAULT(pmu, counter, MISSES_DEAD) ? EVENT_NONE : event;
+		if (HAS_FAULT(pmu, NO_MISPREDICTS))
+			return EVENT_NONE;
+		return counter % 2 && HAS_FAULT(pmu, MISSES_DEAD) ? EVENT_NONE : event;
 	default:
 		return event;
 	}
