@@ -137,7 +137,9 @@ const char *nmi_timer_name(void)
 
 static void open_for(uint32_t delivery)
 {
-	timer->connect(&line);
+	struct interrupt_line stated;
+
+	timer->connect(&stated);
 	ioapic_route(line, delivery);
 }
 

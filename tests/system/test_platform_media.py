@@ -1,0 +1,69 @@
+"""One image: BIOS and UEFI, from a CD, a USB disk and the network."""
+
+import subprocess
+
+import pytest
+
+from platform_tools import WATCH, hold, warnings  # noqa: F401
+
+CD = "ide1-cd0"
+
+
+def boot_without_the_cd(live, firmware, extra):
+    guest = live(WATCH, target="plain", firmware=firmware, boot="iso", icount=False, cpus=2,
+                 extra=["-S", *extra])
+    guest.qmp("eject", device=CD)
+    guest.qmp("cont")
+    log = guest.finish()
+    assert log.verdict == "pass" and not warnings(log), log
+    log.one("boot", loader="multiboot2", firmware=firmware, options=f"exit=qemu {WATCH}")
+    log.one("smp", running=2)
+    return log
+
+
+@pytest.mark.parametrize("firmware, screen", [("bios", "text"), ("uefi", "framebuffer")])
+def test_a_usb_disk(live, build, firmware, screen):
+    log = boot_without_the_cd(live, firmware, [
+        "-drive", f"if=none,id=stick,format=raw,readonly=on,file={build}/pmicheck.iso",
+        "-device", "qemu-xhci", "-device", "usb-storage,drive=stick,bootindex=0",
+    ])
+    log.one("console", screen=screen)
+
+
+@pytest.mark.parametrize("firmware, file", [("bios", "pmicheck.pxe"), ("uefi", "pmicheck.efi")])
+def test_the_network_with_no_screen(live, build, firmware, file):
+    log = boot_without_the_cd(live, firmware, [
+        "-netdev", f"user,id=net,restrict=on,tftp={build}/netboot,bootfile={file}",
+        "-device", "virtio-net-pci,netdev=net,bootindex=0", "-vga", "none",
+    ])
+    log.one("console", screen="none")
+
+
+def test_a_servers_own_oem_string_leaves_the_menu_on_the_serial_port(live):
+    guest = live(target="plain", boot="iso", icount=False,
+                 extra=["-smbios", "type=11,value=Dell System"])
+    assert guest.wait_for("boot")["options"] == ""
+    menu = guest.stop().text.partition("KTAP")[0]
+    assert all(entry in menu for entry in ("run all checks", "Storm", "Watch", "Safe"))
+
+
+def test_globs_pass_through_grub_unexpanded(live):
+    guest = live("checks=*,-pmi.?", target="plain", boot="iso", icount=False)
+    assert guest.wait_for("boot")["options"] == "exit=qemu checks=*,-pmi.?"
+
+
+@pytest.mark.parametrize("entry, options", [
+    (1, "mode=storm duration=10000"), (2, "mode=watch"), (3, "cpus=1"),
+])
+def test_menu_entries_boot_when_the_load_address_is_taken(hold, build, tmp_path, entry, options):
+    config = (build / "netboot/boot/grub/grub.cfg").read_text()
+    (tmp_path / "grub.cfg").write_text(f"set default={entry}\ncutmem 1M 9M\n{config}")
+    subprocess.run([
+        "xorriso", "-indev", build / "pmicheck.iso", "-outdev", tmp_path / "changed.iso",
+        "-map", tmp_path / "grub.cfg", "/boot/grub/grub.cfg", "-boot_image", "any", "replay",
+    ], check=True, capture_output=True)
+    held = hold(boot="iso", cpus=2, first=f"change {CD} {tmp_path}/changed.iso raw")
+    assert held.image >= 9 << 20
+    log = held.finish()
+    assert log.verdict == "pass" and not warnings(log), log
+    log.one("boot", options=f"{options} exit=qemu {WATCH}")
