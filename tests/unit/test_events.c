@@ -47,6 +47,36 @@ TEST(losses_are_exact_by_kind_and_reported_once)
 	assert_int_equal(stat_total(STAT_LOST), 10);
 }
 
+/* Once before each step of the interrupted code. */
+static bool send_nmi(const struct step *step)
+{
+	static uint64_t sent_at;
+
+	(void)step;
+	if (machine.in_nmi || sent_at == machine.steps)
+		return false;
+	sent_at = machine.steps;
+	machine_raise_foreign_nmi();
+	return true;
+}
+
+TEST(no_loss_goes_uncounted_when_nmis_interrupt_the_counting)
+{
+	uint64_t lost = 0;
+
+	begin();
+	post(RECORD_UNCLAIMED, EVENT_RING_SIZE);
+	machine.on_step = send_nmi;
+	for (unsigned i = 0; i < 10; i++) {
+		post(RECORD_UNCLAIMED, 1);
+		lost += event_take_lost(0, RECORD_UNCLAIMED);
+	}
+	machine.on_step = NULL;
+	assert_in_range(machine.totals.nmis, 10, 1000);
+	assert_int_equal(lost, 10 + machine.totals.nmis);
+	assert_int_equal(stat_here(STAT_LOST), lost);
+}
+
 TEST(neither_throttles_nor_echoes_crowd_out_an_unclaimed_nmi)
 {
 	begin();

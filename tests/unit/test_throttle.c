@@ -168,6 +168,13 @@ TEST(the_tick_repairs_each_kind_of_stall_once)
 	stall_is_repaired(NULL, "source=timer", drop_the_timers_shot);
 }
 
+static void raise_empty_pmi(void)
+{
+	machine.pmu.lvt[0] |= LVT_MASKED;
+	machine_signal(session_config.delivery == DELIVERY_NMI);
+	machine_work(1);
+}
+
 TEST(a_pmi_that_finds_nothing_is_charged_under_every_policy)
 {
 	static const char *const choices[] = {"claim=evidence", "claim=strict", "delivery=irq"};
@@ -180,11 +187,20 @@ TEST(a_pmi_that_finds_nothing_is_charged_under_every_policy)
 
 		uint64_t before = stat_here(STAT_PMIS);
 
-		machine.pmu.lvt[0] |= LVT_MASKED;
-		machine_signal(session_config.delivery == DELIVERY_NMI);
-		machine_work(1);
+		raise_empty_pmi();
 		assert_int_equal(stat_here(STAT_PMIS), before + 1);
 	}
+}
+
+TEST(an_overdraft_is_taken_from_the_next_window)
+{
+	session_boot("intel");
+	session_start("counters=2 period=10000 rate=1000");
+	machine_work(MILLISECONDS(1));
+	raise_empty_pmi();
+	session_run(1);
+	assert_int_equal(signals_in(1), 3);
+	assert_int_equal(signals_in(1), 4);
 }
 
 TEST(budget_follows_the_cost_up_and_down_and_obeys_the_rate)
