@@ -144,5 +144,12 @@ bool expect_status(const struct counter *counter, uint64_t expected, const char 
 	uint64_t status = overflow_status();
 
 	check_about(counter, subject);
-	return EXPECT_BITS(status, expected);
+	if (EXPECT_BITS(status, expected))
+		return true;
+	if (status & ~expected) {
+		wrmsr(pmu_caps()->clear_msr, status);
+		if (overflow_status() & status)
+			check_hint(HINT_STATUS_STUCK);
+	}
+	return false;
 }

@@ -4,11 +4,7 @@
 static bool expect_cleared(const struct counter *counter, uint64_t others)
 {
 	wrmsr(pmu_caps()->clear_msr, counter->bit);
-	if (expect_status(counter, others, "after its bit was cleared"))
-		return true;
-	if (overflow_status() & counter->bit)
-		check_hint(HINT_STATUS_STUCK);
-	return false;
+	return expect_status(counter, others, "after its bit was cleared");
 }
 
 static bool follow_one_overflow(const struct counter *counter, uint64_t select, const char *subject)

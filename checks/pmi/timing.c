@@ -1,8 +1,8 @@
 /* How late a PMI comes, and how short a period may be. */
 #include "checks/pmi/trap.h"
 
-#define SKID_SAMPLES 512
-#define SKID_PERIOD 1000
+#define SKID_SAMPLES 2048
+#define SKID_PERIOD 500
 /* The field's worst, 20,000 events, is one PMI in many. Above this the usual one is useless. */
 #define MEDIAN_SKID_MAX SIGNAL_GRACE_TURNS
 
