@@ -152,7 +152,7 @@ static const struct option table[] = {
 	{"period", NUMBER(sampling.period, 2, INT32_MAX)},
 	{"counters", NUMBER(sampling.counters, 1, 16)},
 	{"counter", CHOICE(sampling.counter, counter_names)},
-	{"batch", NUMBER(sampling.batch, 1, 256)},
+	{"batch", NUMBER(sampling.batch, 1, BATCH_MAX)},
 	{"raw", CHOICE(sampling.raw, switch_names)},
 	{"rate", NUMBER(sampling.rate, 1, RATE_MAX)},
 	{"hz", NUMBER(sampling.hz, 1, HZ_MAX)},

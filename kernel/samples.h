@@ -3,7 +3,7 @@
 
 #include "kernel/stats.h"
 
-#define SAMPLE_BUFFER_SIZE 1024
+#define SAMPLE_BUFFER_SIZE BATCH_MAX
 #define RAW_REGISTERS_MAX 10
 
 struct sample {

@@ -54,6 +54,7 @@ enum counter_choice {
 
 #define RATE_MAX 10000000
 #define HZ_MAX 10000
+#define BATCH_MAX 2048
 
 struct sampling_config {
 	unsigned sources; /* Bits by enum source_kind. */

@@ -88,7 +88,7 @@ void on_precise_counters(void (*function)(struct precise *precise))
 	for_each_counter(counter) {
 		if (!is_precise(counter))
 			continue;
-		pebs_enable(counter, PEBS_CAPACITY + 1);
+		pebs_enable(counter, PEBS_CAPACITY + 1, PEBS_CAPACITY);
 
 		struct precise precise = {counter, event_for(counter), pebs_debug_store(),
 					  pebs_record_size()};

@@ -119,7 +119,8 @@ static void configure(struct source *source)
 		wrmsr(core->pmu->control_msr, core->halted_mask);
 	forget_overflows(core);
 	if (core->pebs_counter)
-		pebs_enable(core->pebs_counter, core->batch);
+		pebs_enable(core->pebs_counter, core->batch,
+			    MAX(PEBS_CAPACITY, core->batch + PEBS_CAPACITY / 2));
 	lapic_write(LAPIC_LVT_PERF, core->lvt);
 	/* With a global control, that alone starts and halts them. */
 	if (core->status_msr)

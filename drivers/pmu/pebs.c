@@ -19,6 +19,7 @@ static const struct layout {
 };
 
 static PER_CPU struct debug_store *store;
+static PER_CPU unsigned allocated; /* Records. */
 
 static const struct layout *layout(void)
 {
@@ -66,18 +67,20 @@ struct debug_store *pebs_debug_store(void)
 	return this_cpu_read(store);
 }
 
-void pebs_enable(const struct counter *counter, unsigned batch)
+void pebs_enable(const struct counter *counter, unsigned batch, unsigned capacity)
 {
 	uint64_t size = pebs_record_size();
 
 	/* One record more, so that a CPU which writes past the maximum harms nothing. */
-	if (!pebs_debug_store())
-		this_cpu_write(store, memory_allocate(sizeof(*store) + (PEBS_CAPACITY + 1) * size));
+	if (capacity > this_cpu_read(allocated)) {
+		this_cpu_write(store, memory_allocate(sizeof(*store) + (capacity + 1) * size));
+		this_cpu_write(allocated, capacity);
+	}
 
 	struct debug_store *area = pebs_debug_store();
 
 	area->base = area->index = (uintptr_t)(area + 1);
-	area->maximum = area->base + PEBS_CAPACITY * size;
+	area->maximum = area->base + capacity * size;
 	area->threshold = area->base + batch * size;
 	wrmsr(MSR_DS_AREA, (uintptr_t)area);
 	wrmsr(MSR_PEBS_ENABLE, counter->bit);

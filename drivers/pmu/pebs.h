@@ -3,7 +3,7 @@
 
 #include "drivers/pmu/pmu.h"
 
-#define PEBS_CAPACITY 512 /* Records. */
+#define PEBS_CAPACITY 512 /* Records, unless a large batch needs more. */
 
 /* The 64-bit DS save area. */
 struct debug_store {
@@ -26,7 +26,7 @@ enum pmu_event pebs_event(enum pmu_event wanted);
 const struct counter *pebs_counter(void);
 
 /* Empties this CPU's buffer and asks for a PMI at `batch` records. The counter must be stopped. */
-void pebs_enable(const struct counter *counter, unsigned batch);
+void pebs_enable(const struct counter *counter, unsigned batch, unsigned capacity);
 void pebs_disable(void);
 struct debug_store *pebs_debug_store(void);
 

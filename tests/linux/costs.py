@@ -132,7 +132,7 @@ CASES = [
          spin("cycles,period=200", 800), Cost(687, 3), measure=per_tick),
     Case("PEBS sample, one an interrupt", "pebs4", storm(f"{PEBS} {STEADY} batch=1"),
          spin(f"{PEBS_JOB},period=20000"), Cost(536, 8)),
-    Case("PEBS sample, largest batch", "pebs4", storm(f"{PEBS} period=1000 batch=256", 50),
+    Case("PEBS sample, largest batch", "pebs4", storm(f"{PEBS} period=1000 batch=2048", 50),
          spin(f"{PEBS_JOB},period=1000,batch=1", 100), Cost(154, 0.0037), measure=per_pebs_record),
     # Linux always takes a PMI as an NMI. Through a vector it samples by timer, with no PMU.
     Case("Sample by ordinary vector", "intel", storm(f"{STEADY} delivery=irq"),

@@ -47,6 +47,13 @@ def test_a_pmu_that_is_not_there_is_untested(boot, oddity):
     assert log.verdict == "untested" and log.one("storm")["source"] == "timer", log
 
 
+@pytest.mark.parametrize("options", [STORM, "checks=pmi.status"])
+def test_a_pmu_that_does_not_count_fails_by_that_name(boot, options):
+    log = boot(options, faults=["no-count"])
+    assert log.verdict == "fail", log
+    assert log.one("failure")["what"] == "the PMU is advertised but does not count"
+
+
 @pytest.mark.parametrize("fault", ["lvt-not-masked", "lvt-masked-on-amd", "early-unmask"])
 @pytest.mark.parametrize("counters", [1, 2])
 def test_sampling_adapts_to_how_lvtpc_really_masks(boot, fault, counters):

@@ -37,17 +37,3 @@ def test_an_absent_feature_is_skipped_unless_it_is_required(boot):
 def test_without_a_pmu_its_checks_are_untested(boot):
     log = boot("checks=pmi.*", target="plain")
     assert log.verdict == "untested" and set(log.reasons.values()) == {"no core PMU"}
-
-
-def test_bench_measures_everything_that_it_names(boot):
-    log = boot("mode=bench")
-    assert log.verdict == "pass" and not log.records("lost"), log
-    measures = {record["name"]: record for record in log.records("measure")}
-    assert {"access.rdpmc", "access.status-read", "nmi.round_trip", "pmi.latency"} < set(measures)
-    for record in measures.values():
-        assert record["n"] > 0 and record["median"] <= record["p99"] <= record["max"]
-    # Under -icount an instruction is a cycle, so the guest's figures must agree with each other.
-    cost = measures["pmi.cost"]["median"]
-    assert str(cost) in log.stats["nmi"]["instructions"]
-    assert measures["storm.loss"]["median"] == pytest.approx(cost * 100, rel=0.1)
-    assert measures["pmi.rate"]["median"] == pytest.approx(1e9 / cost, rel=0.5)

@@ -129,6 +129,21 @@ def test_the_budget_policy_leaves_the_workload_its_share(boot):
     assert 0.75 <= log.one("storm")["work"] / quiet <= 0.85
 
 
+def test_the_largest_pebs_batch_loses_no_record(boot):
+    log = boot("mode=storm duration=8 source=pebs period=500 batch=2048", profile="pebs3")
+    storm = log.one("storm")
+    assert storm["samples"] == log.stats["pebs_records"] > 4 * 2048 > 100 * storm["pmis"]
+
+
+def test_a_115200_baud_line_loses_nothing_by_default_and_counts_what_it_loses_later(boot):
+    log = boot("mode=storm", faults=["slow-uart"])
+    assert log.verdict == "pass" and not log.records("lost"), log
+    log = boot("mode=storm duration=300 hz=2500 rate=2500", faults=["slow-uart"])
+    assert log.verdict == "pass" and log.stats["uart_overruns"] == 0, log
+    lost = sum(record["count"] for record in log.records("lost", kind="throttle"))
+    assert 0 < lost == log.one("storm")["throttles"] - len(log.records("throttle"))
+
+
 def test_raw_ibs_registers_are_logged_on_request(boot):
     log = boot("mode=storm duration=8 source=ibs-op,ibs-fetch raw=on", profile="ibs")
     assert log.one("sample", source="ibs-op")["msr_c0011033"] & 1 << 18
