@@ -146,10 +146,8 @@ bool expect_status(const struct counter *counter, uint64_t expected, const char 
 	check_about(counter, subject);
 	if (EXPECT_BITS(status, expected))
 		return true;
-	if (status & ~expected) {
-		wrmsr(pmu_caps()->clear_msr, status);
-		if (overflow_status() & status)
-			check_hint(HINT_STATUS_STUCK);
-	}
+	pmu_reset();
+	if (overflow_status())
+		check_hint(HINT_STATUS_STUCK);
 	return false;
 }

@@ -59,8 +59,9 @@ static void clear_one_of_all(const struct counter *chosen)
 	    !expect_cleared(chosen, all & ~chosen->bit))
 		return;
 	wrmsr(pmu->clear_msr, all);
-	if (expect_status(NULL, 0, "after all bits were cleared"))
-		EXPECT_BITS(rdmsr(pmu->control_msr), pmu->enable_mask);
+	if (!expect_status(NULL, 0, "after all bits were cleared"))
+		return;
+	EXPECT_BITS(rdmsr(pmu->control_msr), pmu->enable_mask);
 	expect_marks(NULL, "after the status was cleared");
 }
 

@@ -62,6 +62,7 @@ static inline uint64_t interrupting(const struct counter *counter)
 
 /* Our counters' bits of the global status, or 0 if there is none. */
 uint64_t overflow_status(void);
+/* A failure resets the PMU, to see whether the status can be cleared at all. */
 bool expect_status(const struct counter *counter, uint64_t expected, const char *subject);
 
 /* These take the subject of a failure from the caller's check_about(). */
