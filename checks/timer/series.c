@@ -1,0 +1,138 @@
+#include "checks/timer/series.h"
+
+#define INTERVALS (SERIES_TICKS - 1)
+#define THIRD (INTERVALS / 3)
+#define MILLION 1000000
+/* Steady intervals are alike to within one part in so many of the period. */
+#define STEADY_PARTS 16
+/* So many of the ticks fall on one beat by chance in about one series in 200. */
+#define LEAST_ON_BEAT 8
+#define LEAST_SPAN 16
+_Static_assert(MILLION / STEADY_PARTS / LEAST_SPAN <= DRIFT_PPM_MAX, "a beat bounds the drift");
+
+/* An interval, as the nearest whole number of periods and the rest. */
+struct interval {
+	int64_t length, periods, excess;
+	bool is_whole;
+};
+
+static int64_t median(const int64_t *values, unsigned count)
+{
+	for (const int64_t *value = values;; value++) {
+		unsigned below = 0, above = 0;
+
+		for (unsigned i = 0; i < count; i++) {
+			below += values[i] < *value;
+			above += values[i] > *value;
+		}
+		if (below <= count / 2 && above <= count / 2)
+			return *value;
+	}
+}
+
+static struct interval split(int64_t length, int64_t period)
+{
+	int64_t periods = (length + period / 2) / period, excess = length - periods * period;
+
+	return (struct interval){length, periods, excess,
+				 DISTANCE(excess, 0) <= period / STEADY_PARTS};
+}
+
+static uint64_t ppm(int64_t excess, int64_t length)
+{
+	return DISTANCE(excess, 0) * MILLION / length;
+}
+
+/* A CPU that was held up gets its next tick at any time, and hardly ever on the beat. */
+static bool has_skip(const struct interval *intervals)
+{
+	for (unsigned i = 1; i + 1 < INTERVALS; i++)
+		if (intervals[i].is_whole && intervals[i].periods > 1 &&
+		    intervals[i - 1].is_whole && intervals[i + 1].is_whole)
+			return true;
+	return false;
+}
+
+/* Whether many ticks, early and late in the series, come just after the beat that one gives. */
+static bool share_a_beat(const uint64_t *times, uint64_t beat, int64_t period, uint64_t *drift_ppm)
+{
+	struct interval first = {0}, last = {0};
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < SERIES_TICKS; i++) {
+		struct interval tick = split((int64_t)(times[i] - times[0]) + period -
+						     (int64_t)(beat - times[0]) % period,
+					     period);
+
+		if (!tick.is_whole || tick.excess < 0)
+			continue;
+		last = tick;
+		if (!count++)
+			first = tick;
+	}
+	if (count < LEAST_ON_BEAT || last.periods - first.periods < LEAST_SPAN)
+		return false;
+	*drift_ppm = ppm(last.excess - first.excess, (last.periods - first.periods) * period);
+	return true;
+}
+
+/* A period of one and a half would keep a beat too, but has no interval of the right length. */
+static bool keeps_step(const uint64_t *times, const struct interval *intervals, int64_t period,
+		       uint64_t *drift_ppm)
+{
+	bool has_the_pace = false;
+
+	for (unsigned i = 0; i < INTERVALS; i++)
+		has_the_pace |= intervals[i].is_whole && intervals[i].periods == 1;
+	for (unsigned i = 0; has_the_pace && i < SERIES_TICKS; i++)
+		if (share_a_beat(times, times[i], period, drift_ppm))
+			return true;
+	return false;
+}
+
+/* A step in the latency, as from a deeper sleep state, would show in one half alone. */
+static bool drifts_throughout(const struct interval *intervals, int64_t period, uint64_t *drift_ppm)
+{
+	int64_t lag[INTERVALS], sum = 0;
+
+	for (unsigned i = 0; i < INTERVALS; i++)
+		lag[i] = sum += intervals[i].excess;
+
+	int64_t middle = median(lag + THIRD, THIRD);
+	int64_t early = middle - median(lag, THIRD);
+	int64_t late = median(lag + INTERVALS - THIRD, THIRD) - middle;
+
+	*drift_ppm = ppm(early + late, (INTERVALS - THIRD) * period);
+	return *drift_ppm > DRIFT_PPM_MAX &&
+	       4 * MIN(DISTANCE(early, 0), DISTANCE(late, 0)) >= DISTANCE(early + late, 0);
+}
+
+struct series series_judge(const uint64_t times[SERIES_TICKS], uint64_t period_cycles)
+{
+	struct interval intervals[INTERVALS];
+	int64_t lengths[INTERVALS], period = (int64_t)period_cycles;
+	struct series series = {SERIES_UNSTEADY, 0};
+	unsigned alike = 0, whole = 0;
+
+	for (unsigned i = 0; i < INTERVALS; i++) {
+		lengths[i] = (int64_t)(times[i + 1] - times[i]);
+		intervals[i] = split(lengths[i], period);
+		whole += intervals[i].is_whole;
+	}
+
+	struct interval usual = split(median(lengths, INTERVALS), period);
+	bool skips = has_skip(intervals);
+
+	for (unsigned i = 0; i < INTERVALS; i++)
+		alike += DISTANCE(lengths[i], usual.length) <= period / STEADY_PARTS;
+
+	bool is_steady = alike > 2 * THIRD;
+
+	if (!skips && keeps_step(times, intervals, period, &series.drift_ppm))
+		series.finding = SERIES_KEEPS_STEP;
+	else if ((skips && whole > 2 * THIRD) || (is_steady && usual.periods != 1))
+		series.finding = SERIES_SKIPS;
+	else if (is_steady && drifts_throughout(intervals, period, &series.drift_ppm))
+		series.finding = SERIES_DRIFTS;
+	return series;
+}
