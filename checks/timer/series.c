@@ -8,6 +8,8 @@
 /* So many of the ticks fall on one beat by chance in about one series in 200. */
 #define LEAST_ON_BEAT 8
 #define LEAST_SPAN 16
+/* Over few intervals, jitter leaves the pace this uncertain. */
+#define PACE_PPM_MAX 10000
 _Static_assert(MILLION / STEADY_PARTS / LEAST_SPAN <= DRIFT_PPM_MAX, "a beat bounds the drift");
 
 /* An interval, as the nearest whole number of periods and the rest. */
@@ -76,15 +78,21 @@ static bool share_a_beat(const uint64_t *times, uint64_t beat, int64_t period, u
 	return true;
 }
 
-/* A period of one and a half would keep a beat too, but has no interval of the right length. */
+/* Ticks that have drifted by a whole period are on the beat again, but come at another pace. */
 static bool keeps_step(const uint64_t *times, const struct interval *intervals, int64_t period,
 		       uint64_t *drift_ppm)
 {
-	bool has_the_pace = false;
+	int64_t excess = 0, length = 0;
 
-	for (unsigned i = 0; i < INTERVALS; i++)
-		has_the_pace |= intervals[i].is_whole && intervals[i].periods == 1;
-	for (unsigned i = 0; has_the_pace && i < SERIES_TICKS; i++)
+	for (unsigned i = 0; i < INTERVALS; i++) {
+		if (intervals[i].is_whole && intervals[i].periods == 1) {
+			excess += intervals[i].excess;
+			length += period;
+		}
+	}
+	if (!length || ppm(excess, length) > PACE_PPM_MAX)
+		return false;
+	for (unsigned i = 0; i < SERIES_TICKS; i++)
 		if (share_a_beat(times, times[i], period, drift_ppm))
 			return true;
 	return false;
