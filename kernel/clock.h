@@ -37,7 +37,10 @@ static inline bool deadline_passed(uint64_t deadline)
 		held_;                                                                            \
 	})
 
+/* For waits of milliseconds: to an emulator, a PAUSE costs as much as thousands of instructions. */
+#define WAIT_IDLY(condition, ns) WAIT_UNTIL((condition) || (cpu_spin(2048), false), ns)
+
 static inline void delay(uint64_t ns)
 {
-	(void)WAIT_UNTIL(false, ns);
+	(void)WAIT_IDLY(false, ns);
 }

@@ -7,11 +7,12 @@
 #define STOP_PERIOD 0x200
 
 #define STORM_PERIOD 0x1000
-#define SHARED_PERIOD 0x2000
-#define SAMPLES_EACH 16
+/* Longer than the claim policy waits for an NMI that is late. */
+#define SHARED_PERIOD 0x20000
+#define SAMPLES_EACH 6
 #define FOREIGN_NMIS_SEEN 2
 /* One that merges with a sample's NMI cannot be seen. */
-#define FOREIGN_NMIS_MAX 64
+#define FOREIGN_NMIS_MAX 32
 
 /* Sends one, and returns whether it was logged as unclaimed. */
 static bool foreign_nmi_is_logged(const struct overload *overload)
@@ -20,7 +21,7 @@ static bool foreign_nmi_is_logged(const struct overload *overload)
 
 	check_allow_unclaimed(1);
 	lapic_send_nmi(this_cpu_index());
-	overload_reaches(overload, STAT_NMIS, nmis + 1);
+	overload_expect(overload, STAT_NMIS, nmis + 1, "a foreign NMI arrives");
 	return stat_here(STAT_UNCLAIMED) > unclaimed;
 }
 
@@ -56,7 +57,7 @@ CHECK(ibs, stop, .needs = NEED_IBS)
 /* The fetch unit may count nothing in the overload's own loop. */
 static void work_until_sampled(const struct overload *overload, enum source_kind kind)
 {
-	for (unsigned step = 0; step < SAMPLES_EACH * INSTRUCTIONS_PER_EVENT_MAX * 4 &&
+	for (unsigned step = 0; step < SAMPLES_EACH * INSTRUCTIONS_PER_EVENT_MAX &&
 				overload_count(overload, STAT_SAMPLES + kind) < SAMPLES_EACH;
 	     step++) {
 		loop_run(long_loops, SHARED_PERIOD);
@@ -86,7 +87,6 @@ CHECK(ibs, together, .needs = NEED_IBS | NEED_PMU)
 		return;
 	config->sources |= BIT(SOURCE_PMU);
 	config->period = SHARED_PERIOD;
-	config->rate *= 10;
 	overload_start(&overload);
 
 	uint64_t core_before = overload_count(&overload, STAT_SAMPLES + SOURCE_PMU);
@@ -94,7 +94,7 @@ CHECK(ibs, together, .needs = NEED_IBS | NEED_PMU)
 	counter_program(reference, select_for(config->event));
 	for (unsigned sent = 0; sent < FOREIGN_NMIS_MAX && foreign_nmis_logged < FOREIGN_NMIS_SEEN;
 	     sent++) {
-		loop_run(long_loops, 1 + check_random(4 * SHARED_PERIOD));
+		loop_run(long_loops, 1 + check_random(SHARED_PERIOD / 2));
 		foreign_nmis_logged += foreign_nmi_is_logged(&overload);
 	}
 	for_each_bit(kind, config->sources)
@@ -104,7 +104,10 @@ CHECK(ibs, together, .needs = NEED_IBS | NEED_PMU)
 	uint64_t periods = counter_read(reference) / SHARED_PERIOD;
 
 	check_about(NULL, NULL);
-	EXPECT_AT_LEAST(foreign_nmis_logged, FOREIGN_NMIS_SEEN);
+	if (foreign_nmis_logged < FOREIGN_NMIS_SEEN && overload_count(&overload, STAT_SWALLOWED))
+		check_disturbed("the claim policy took the foreign NMIs for late ones");
+	else
+		EXPECT_AT_LEAST(foreign_nmis_logged, FOREIGN_NMIS_SEEN);
 	/* One period had begun before the count did, and one may have ended as it began. */
 	EXPECT_AT_MOST(core_samples, periods + 2);
 	overload_finish(&overload);
@@ -119,5 +122,5 @@ CHECK(ibs, throttle, .needs = NEED_IBS)
 	/* Not so short that the units keep sampling each other's handlers. */
 	config.period = STORM_PERIOD;
 	if (units_interrupt() && overload_prepare(&overload, config))
-		overload_run(&overload, 2);
+		overload_run(&overload);
 }

@@ -106,7 +106,7 @@ CHECK(pebs, batches, .needs = NEED_PEBS)
 	config.period = PEBS_PERIOD;
 	if (!overload_prepare(&overload, config))
 		return;
-	overload_run(&overload, 2);
+	overload_run(&overload);
 
 	uint64_t interrupts = overload_count(&overload, STAT_PMIS);
 	uint64_t records = overload_count(&overload, STAT_SAMPLES + SOURCE_PEBS);

@@ -11,7 +11,7 @@ CHECK(throttle, limit)
 	if (overload.config.rate < SAMPLING_DEFAULTS.rate && this_cpu_index() == 0)
 		check_note("throttle-rate", "this machine is checked at rate=%u, which it sustains",
 			   overload.config.rate);
-	overload_run(&overload, 2);
+	overload_run(&overload);
 }
 
 /* Limits of one and of two interrupts for each tick allow exactly that many. */
@@ -24,7 +24,7 @@ CHECK(throttle, edges)
 	for (unsigned limit = 1; limit <= 2; limit++) {
 		check_about(NULL, limit == 1 ? "a limit of 1" : "a limit of 2");
 		overload.config.rate = limit * overload.config.hz;
-		overload_run(&overload, 2);
+		overload_run(&overload);
 	}
 }
 
@@ -34,7 +34,7 @@ static void run_variant(const char *subject, struct sampling_config config)
 
 	check_about(NULL, subject);
 	if (overload_prepare(&overload, config))
-		overload_run(&overload, 2);
+		overload_run(&overload);
 }
 
 /* The limit also holds for several counters at once, a fixed counter and an ordinary vector. */

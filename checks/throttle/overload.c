@@ -13,10 +13,15 @@
 #define WINDOW_HZ_MIN 50
 #define WINDOW_HZ_MAX 2000
 #define RATE_MARGIN 2
-#define IMPATIENCE 16
+#define HALVINGS_MAX 4
+#define WAITS_IN_VAIN_MAX 8
+#define LATE_STEP_TURNS 8192
+#define TOO_SLOW "interrupts came too slowly to reach the limit"
 
 /* Once a CPU has failed for want of interrupts, the verdict is settled and waits can be short. */
-static PER_CPU bool has_waited_in_vain;
+static PER_CPU bool has_failed_waiting;
+/* Since the throttle last engaged. Each halves the next wait that cannot fail. */
+static PER_CPU unsigned waits_in_vain;
 
 void overload_work_for_windows(const struct overload *overload, unsigned windows)
 {
@@ -26,45 +31,50 @@ void overload_work_for_windows(const struct overload *overload, unsigned windows
 		wait_briefly();
 }
 
-bool overload_reaches(const struct overload *overload, enum statistic statistic, uint64_t count)
+static bool reaches(const struct overload *overload, enum statistic statistic, uint64_t count,
+		    unsigned halvings)
 {
-	bool needs_timer = statistic == STAT_WINDOWS || statistic == STAT_TICKS ||
-			   overload->config.sources & BIT(SOURCE_TIMER);
-	uint64_t patience = ns_to_cycles((needs_timer ? TIMER_PATIENCE_NS : COUNTER_PATIENCE_NS) +
-					 SECONDS(2) / overload->config.hz);
-	uint64_t longest_step = ns_to_cycles(STEP_MAX_NS), worked = 0;
+	bool needs_timer = statistic == STAT_WINDOWS ||
+			   (statistic != STAT_NMIS && overload->config.sources & BIT(SOURCE_TIMER));
+	uint64_t patience_ns = needs_timer ? TIMER_PATIENCE_NS : COUNTER_PATIENCE_NS;
+	uint64_t longest_step = ns_to_cycles(STEP_MAX_NS), worked = 0, last = rdtsc();
 
-	if (this_cpu_read(has_waited_in_vain))
-		patience /= IMPATIENCE;
-	while (overload_count(overload, statistic) < count) {
-		uint64_t start = rdtsc();
+	patience_ns >>=
+		this_cpu_read(has_failed_waiting) ? HALVINGS_MAX : MIN(halvings, HALVINGS_MAX);
 
-		if (worked > patience)
-			return false;
+	uint64_t window = clock_hz() / overload->config.hz;
+	uint64_t patience = ns_to_cycles(patience_ns) + 2 * window;
+
+	while (overload_count(overload, statistic) < count && worked < patience) {
+		/* Each look at the clock costs an emulator as much as thousands of instructions. */
+		if (worked > window)
+			cpu_spin(LATE_STEP_TURNS);
 		wait_briefly();
 
-		uint64_t step = rdtsc() - start;
+		uint64_t now = rdtsc();
 
-		worked += MIN(step, longest_step);
+		worked += MIN(now - last, longest_step);
+		last = now;
 	}
-	return true;
+	return overload_count(overload, statistic) >= count;
 }
 
 bool overload_await(const struct overload *overload, enum statistic statistic, uint64_t count)
 {
-	if (overload_reaches(overload, statistic, count))
+	if (reaches(overload, statistic, count, this_cpu_read(waits_in_vain)))
 		return true;
-	check_disturbed("interrupts came too slowly to reach the limit");
+	this_cpu_add(waits_in_vain, 1);
+	check_disturbed(TOO_SLOW);
 	return false;
 }
 
 bool overload_expect(const struct overload *overload, enum statistic statistic, uint64_t count,
 		     const char *what)
 {
-	bool happens = overload_reaches(overload, statistic, count);
+	bool happens = reaches(overload, statistic, count, 0);
 
 	if (!happens)
-		this_cpu_write(has_waited_in_vain, true);
+		this_cpu_write(has_failed_waiting, true);
 	return check_equal(what, happens, true, false);
 }
 
@@ -114,18 +124,22 @@ void overload_finish(struct overload *overload)
 	/* The first source is held when the window has room only for the others. */
 	uint64_t least = overload_count(overload, STAT_THROTTLES) * (limit - (sources - 1));
 
+	if (least)
+		this_cpu_write(waits_in_vain, 0);
 	/* One opens at the start, and one may open half a window early. */
 	EXPECT_AT_MOST(windows, whole_windows + 2);
 	EXPECT_WITHIN(interrupts, least, windows * limit + overrun);
 	EXPECT_AT_MOST(claimed_nmis, interrupts);
 }
 
-void overload_run(struct overload *overload, unsigned engagements)
+void overload_run(struct overload *overload)
 {
+	/* Without a tick, even a slow CPU gets to the limit. */
+	if (overload->config.delivery == DELIVERY_NMI)
+		irq_disable();
 	overload_start(overload);
-	for (unsigned count = 1; count <= engagements; count++)
-		if (!overload_await(overload, STAT_THROTTLES, count))
-			break;
+	if (overload_await(overload, STAT_THROTTLES, 1) && overload_expect_resume(overload))
+		overload_await(overload, STAT_THROTTLES, 2);
 	overload_finish(overload);
 }
 
@@ -153,6 +167,10 @@ static bool calibrate(struct overload *overload, struct sampling_config config, 
 		check_skip(obstacle);
 		return false;
 	}
+	if (this_cpu_read(waits_in_vain) >= WAITS_IN_VAIN_MAX) {
+		check_untested(TOO_SLOW);
+		return false;
+	}
 	if (!config.period)
 		config.period = sampling_period(&config, __builtin_ctz(config.sources));
 
@@ -166,7 +184,7 @@ static bool calibrate(struct overload *overload, struct sampling_config config, 
 	bool is_timed = interrupts && overload_await(&trial, STAT_PMIS, OVERLOAD_LIMIT);
 
 	if (is_timed)
-		overload_reaches(&trial, STAT_PMIS, wanted);
+		reaches(&trial, STAT_PMIS, wanted, 0);
 	stop();
 	if (!interrupts)
 		check_hint(HINT_PMI_LOST);

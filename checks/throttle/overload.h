@@ -29,8 +29,8 @@ bool overload_prepare_default_storm(struct overload *overload);
 void overload_start(struct overload *overload);
 /* Stops, and expects that the limit held for each window, and the windows to real time. */
 void overload_finish(struct overload *overload);
-/* Starts, works until the throttle has engaged so often, and finishes. */
-void overload_run(struct overload *overload, unsigned engagements);
+/* Starts, works through one hold to the next, and finishes. */
+void overload_run(struct overload *overload);
 
 static inline uint64_t overload_limit(const struct overload *overload)
 {
@@ -43,11 +43,9 @@ static inline uint64_t overload_count(const struct overload *overload, enum stat
 	return stat_here(statistic) - overload->before[statistic];
 }
 
-/* Works until that count is reached, or for longer than a host holds back a guest's interrupts. */
-bool overload_reaches(const struct overload *overload, enum statistic statistic, uint64_t count);
-/* The same, where a machine that does not get there is slow rather than wrong. */
+/* Works until that count is reached. A machine that does not get there is taken to be slow. */
 bool overload_await(const struct overload *overload, enum statistic statistic, uint64_t count);
-/* The same, where it is wrong. */
+/* The same, where it is wrong: no host holds back a guest's interrupts for so long. */
 bool overload_expect(const struct overload *overload, enum statistic statistic, uint64_t count,
 		     const char *what);
 /* Expects of a held source that the next window brings interrupts again. */

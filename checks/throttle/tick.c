@@ -68,7 +68,7 @@ CHECK(throttle, tick_burst)
 		uint64_t ticks = overload_count(&overload, STAT_TICKS);
 
 		lapic_send_vector(this_cpu_index(), tick_vector);
-		goes_on = overload_await(&overload, STAT_TICKS, ticks + 1);
+		goes_on = overload_expect(&overload, STAT_TICKS, ticks + 1, "a tick arrives");
 	}
 	if (overload_count(&overload, STAT_WINDOWS) >= BURST_TICKS &&
 	    rdtsc() - overload.started >= BURST_TICKS / 2 * clock_hz() / overload.config.hz)

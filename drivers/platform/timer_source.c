@@ -58,8 +58,8 @@ static bool looks_stalled(struct source *source)
 /* Disarming can raise a stray NMI, so the last shot is left to fire. */
 static void silence(struct source *source)
 {
-	(void)WAIT_UNTIL(!shared_read(is_armed) || looks_stalled(source),
-			 PERIOD_MAX_NS + OVERDUE_NS);
+	(void)WAIT_IDLY(!shared_read(is_armed) || looks_stalled(source),
+			PERIOD_MAX_NS + OVERDUE_NS);
 }
 
 static void configure(struct source *source)

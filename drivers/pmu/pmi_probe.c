@@ -78,7 +78,7 @@ static bool take_one_pmi(struct probe *probe)
 	counter_program(probe->counter, probe->select | SELECT_INTERRUPT);
 	/* The counter runs on until the NMI, so its value there is the latency. */
 	probe->cost = spin_through_pmi(probe);
-	(void)WAIT_UNTIL(!shared_read(probe->waiting), PROBE_PATIENCE_NS);
+	(void)WAIT_IDLY(!shared_read(probe->waiting), PROBE_PATIENCE_NS);
 	counter_program(probe->counter, 0);
 	return !shared_exchange(probe->waiting, false);
 }

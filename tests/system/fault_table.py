@@ -1,0 +1,138 @@
+"""
+The tables of docs/checks.md. As a program, it writes them anew by running the suite with each
+fault, or with those that are named: see `make fault-table`.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from conftest import BUILD, QEMU
+from pmicheck.machine import vpmu_table
+
+PAGE = Path(__file__).parents[2] / "docs" / "checks.md"
+MARK = "<!-- `make fault-table` writes all that follows. -->\n"
+CHECKS = dict(sorted(row.split("\t") for row in (BUILD / "checks.tsv").read_text().splitlines()))
+FAULTS, ODDITIES = (
+    {name: rest for name, (kind, *rest) in vpmu_table(BUILD, "faults").items() if kind == wanted}
+    for wanted in ("fault", "oddity")
+)
+ALL = ["*"]
+CHECKS_NAMED = 3
+# A sender, its target and a bystander.
+SEVERAL_CPUS = 3
+
+
+@dataclass
+class Row:
+    cpus: int
+    checks: list
+    others: int
+
+
+def committed_rows():
+    cells = re.findall(r"^\| `(\S+)` \|.*\| (\d+) \| (`.*?)(?: and (\d+) more)? \|$",
+                       PAGE.read_text(), re.M)
+    return {
+        fault: Row(int(cpus), re.findall(r"`(.*?)`", checks), int(others or 0))
+        for fault, cpus, checks, others in cells
+    }
+
+
+def table(title, heading, rows):
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in (heading, *rows)]
+    return [f"\n## {title}\n", lines[0], "|---" * len(heading) + "|", *lines[1:]]
+
+
+def caught_by(row):
+    return ", ".join(f"`{check}`" for check in row.checks) + f" and {row.others} more" * (
+        row.others > 0)
+
+
+def render(rows):
+    """The whole page, with its introduction as it is."""
+    lines = [
+        *table("The checks", ("Check", "What it expects"),
+               ((f"`{check}`", text) for check, text in CHECKS.items())),
+        *table("Faults, and the checks that catch them",
+               ("Fault", "What the machine does", "Profile", "CPUs", "Caught by"),
+               ((f"`{fault}`", text, f"`{profile}`", rows[fault].cpus, caught_by(rows[fault]))
+                for fault, (profile, text) in FAULTS.items() if fault in rows)),
+        *table("Oddities, which fail no check", ("Oddity", "What the machine does", "Profile"),
+               ((f"`{oddity}`", text, f"`{profile}`")
+                for oddity, (profile, text) in ODDITIES.items())),
+    ]
+    return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
+
+
+def failing_checks(fault, cpus, checks=ALL):
+    with tempfile.NamedTemporaryFile("r") as output:
+        subprocess.run(
+            [BUILD / "pmicheck", "run", "--qemu", QEMU, "--boot", "kernel", "--fault", fault,
+             "--cpus", str(cpus), "--json", output.name, f"checks={','.join(checks)}"],
+            stdout=subprocess.DEVNULL,
+        )
+        run = json.load(output)
+    # A fault may damage the log of a long run, and still leave that of one check whole.
+    if checks != ALL and run["verdict"] != "fail":
+        return []
+    return [result["name"] for result in run["boots"][0]["results"] if result["status"] == "fail"]
+
+
+def survey(fault):
+    for cpus in (1, SEVERAL_CPUS):
+        if checks := failing_checks(fault, cpus):
+            break
+    print(f"{fault} fails {len(checks)} checks", flush=True)
+    return Row(cpus, checks, 0)
+
+
+def is_reliable(fault, row, check):
+    """Alone, a check meets the fault at other moments, so one that was only lucky drops out."""
+    return bool(failing_checks(fault, row.cpus, [check]))
+
+
+def shorten(found, kept, pool):
+    """Names the checks that fewest other faults fail, and then each check that is still missing."""
+    popularity = Counter(check for row in (found | kept).values() for check in row.checks)
+
+    def choose(fault):
+        row, chosen = found[fault], []
+        for check in sorted(row.checks, key=popularity.get):
+            if len(chosen) < CHECKS_NAMED and is_reliable(fault, row, check):
+                chosen.append(check)
+        return Row(row.cpus, chosen, len(row.checks) - len(chosen))
+
+    rows = dict(zip(found, pool.map(choose, found)))
+    for check in CHECKS:
+        for fault in sorted(found, key=lambda fault: len(found[fault].checks)):
+            if any(check in row.checks for row in (rows | kept).values()):
+                break
+            if check in found[fault].checks and is_reliable(fault, found[fault], check):
+                rows[fault].checks.append(check)
+                rows[fault].others -= 1
+    return {fault: row for fault, row in rows.items() if row.checks}
+
+
+def main(faults):
+    if unknown := set(faults) - set(FAULTS):
+        sys.exit(f"no such fault: {', '.join(sorted(unknown))}")
+    rows = {fault: row for fault, row in committed_rows().items() if fault not in faults}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        rows |= shorten(dict(zip(faults, pool.map(survey, faults))), rows, pool)
+    PAGE.write_text(render(rows))
+    named = {check for row in rows.values() for check in row.checks}
+    gaps = [f"no check catches {fault}" for fault in FAULTS if fault not in rows]
+    gaps += [f"no fault fails {check}" for check in CHECKS if check not in named]
+    sys.exit("\n".join(gaps) or None)
+
+
+if __name__ == "__main__":
+    main([] if sys.argv[1:] == ["none"] else sys.argv[1:] or list(FAULTS))
