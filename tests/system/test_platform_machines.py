@@ -6,6 +6,9 @@ import pytest
 
 from platform_tools import WATCH, eventually, probing, warnings
 
+# With the fixtures' own -vga, the firmware of microvm never starts a kernel.
+NO_VGA = ["-vga", "none"]
+
 
 @pytest.fixture
 def needs_x2apic(qemu):
@@ -25,7 +28,7 @@ def needs_x2apic(qemu):
     ("microvm", "pit", "pit", []),
 ])
 def test_clocks_and_timers(boot, build, board, clock, timer, warned):
-    log = boot("checks=device_timer", **probing(build, board=board))
+    log = boot("checks=device_timer", **probing(build, NO_VGA, board=board))
     assert log.verdict == "pass" and warnings(log) == warned, log
     # Under -icount both run at exactly 1 GHz.
     rates = log.one("clock", source=clock)
@@ -38,14 +41,15 @@ def test_clocks_and_timers(boot, build, board, clock, timer, warned):
 
 
 def test_with_no_clock_at_all_it_says_so_and_runs(boot):
-    log = boot(WATCH, target="plain", board="microvm,pit=off,rtc=off,pic=off", cpus=2)
+    log = boot(WATCH, target="plain", board="microvm,pit=off,rtc=off,pic=off", cpus=2,
+               extra=NO_VGA)
     assert log.verdict == "pass" and warnings(log) == ["clock-guessed"], log
     log.one("smp", running=2)
 
 
 def test_words_that_a_vmm_adds_for_linux_are_ignored(boot):
     log = boot(f"{WATCH} pci=off", target="plain", board="microvm,acpi=off",
-               extra=["-device", "virtio-rng-device"])
+               extra=[*NO_VGA, "-device", "virtio-rng-device"])
     assert log.verdict == "pass", log
     log.one("boot", loader="pvh", options=f"exit=qemu {WATCH}")
 
@@ -113,7 +117,7 @@ def test_x2apic_is_not_forced_on_bare_metal(boot, needs_x2apic):
 ])
 def test_ways_to_end(live, action, board):
     guest = live(f"{WATCH} exit={action}", target="plain", board=board, icount=False,
-                 extra=["-action", "reboot=reset,shutdown=pause"])
+                 extra=[*NO_VGA, "-action", "reboot=reset,shutdown=pause"])
     guest.wait_for("end")
     if action == "reboot":
         guest.wait_for("boot")

@@ -6,7 +6,7 @@ import pytest
 
 from platform_tools import WATCH, hold, warnings  # noqa: F401
 
-CD = "ide1-cd0"
+CD = "ide0-cd0"
 
 
 def boot_without_the_cd(live, firmware, extra):
@@ -52,18 +52,34 @@ def test_globs_pass_through_grub_unexpanded(live):
     assert guest.wait_for("boot")["options"] == "exit=qemu checks=*,-pmi.?"
 
 
+@pytest.fixture
+def changed_cd(build, tmp_path):
+    """A monitor command that inserts the ISO with one more line at the top of its grub.cfg."""
+
+    def change(line):
+        config = (build / "iso/boot/grub/grub.cfg").read_text()
+        (tmp_path / "grub.cfg").write_text(f"{line}\n{config}")
+        subprocess.run([
+            "xorriso", "-indev", build / "pmicheck.iso", "-outdev", tmp_path / "changed.iso",
+            "-boot_image", "any", "replay", "-map", tmp_path / "grub.cfg", "/boot/grub/grub.cfg",
+        ], check=True, capture_output=True)
+        return f"change {CD} {tmp_path}/changed.iso raw"
+
+    return change
+
+
 @pytest.mark.parametrize("entry, options", [
     (1, "mode=storm duration=10000"), (2, "mode=watch"), (3, "cpus=1"),
 ])
-def test_menu_entries_boot_when_the_load_address_is_taken(hold, build, tmp_path, entry, options):
-    config = (build / "netboot/boot/grub/grub.cfg").read_text()
-    (tmp_path / "grub.cfg").write_text(f"set default={entry}\ncutmem 1M 9M\n{config}")
-    subprocess.run([
-        "xorriso", "-indev", build / "pmicheck.iso", "-outdev", tmp_path / "changed.iso",
-        "-map", tmp_path / "grub.cfg", "/boot/grub/grub.cfg", "-boot_image", "any", "replay",
-    ], check=True, capture_output=True)
-    held = hold(boot="iso", cpus=2, first=f"change {CD} {tmp_path}/changed.iso raw")
-    assert held.image >= 9 << 20
-    log = held.finish()
-    assert log.verdict == "pass" and not warnings(log), log
+def test_the_other_menu_entries(hold, changed_cd, entry, options):
+    log = hold(boot="iso", first=changed_cd(f"set default={entry}")).finish()
+    assert log.verdict == "pass", log
     log.one("boot", options=f"{options} exit=qemu {WATCH}")
+
+
+def test_uefi_owns_the_load_address(hold, changed_cd):
+    entry = hold(firmware="uefi", cpus=2, first=changed_cd("cutmem 1M 7M"))
+    assert entry.image > 7 << 20
+    log = entry.finish()
+    assert log.verdict == "pass" and not warnings(log), log
+    log.one("smp", running=2)

@@ -1,0 +1,126 @@
+#include "drivers/apic/ioapic.h"
+#include "drivers/apic/lapic.h"
+#include "drivers/apic/setup.h"
+#include "drivers/apic/tick.h"
+#include "tests/platform/board.h"
+
+#define HIGH_LAPIC 0x8fee00000
+#define ENABLED 0x800
+#define X2APIC 0x400
+
+static struct acpi acpi;
+static uint64_t base, *page, *msrs;
+
+/* SDM, "x2APIC State Transitions": these two fault. */
+static uint64_t access_base(uint64_t offset, unsigned size, const uint64_t *value)
+{
+	(void)offset, (void)size;
+	if (value) {
+		assert_false(base & X2APIC && !(*value & X2APIC));
+		assert_false(!(base & ENABLED) && *value & X2APIC);
+		base = *value;
+	}
+	return base;
+}
+
+static void plug(uint64_t flags)
+{
+	base = HIGH_LAPIC | flags;
+	*board_cpuid(1) = (struct cpuid){.ecx = BIT(21), .edx = BIT(9)};
+	board_plug(MSR(0x1b), 1, access_base);
+	page = board_plug_registers(HIGH_LAPIC, 0x400);
+	msrs = board_plug_registers(MSR(0x800), 0x40);
+	page[LAPIC_VERSION] = msrs[3] = 6 << 16;
+}
+
+TEST(x2apic_is_never_left_and_takes_whole_ids)
+{
+	plug(ENABLED | X2APIC);
+	msrs[2] = 0x12345678;
+	assert_true(lapic_setup_machine(&acpi));
+	lapic_send_nmi(0);
+	assert_int_equal(msrs[0x30], 0x1234567800004400);
+	assert_false(ioapic_route((struct interrupt_line){2}, IOAPIC_NMI));
+}
+
+TEST(a_high_id_takes_a_disabled_apic_to_x2apic_mode_by_steps)
+{
+	plug(0);
+	acpi.madt.cpus[acpi.madt.cpu_count++].apic_id = 255;
+	lapic_setup_machine(&acpi);
+	assert_int_equal(base, HIGH_LAPIC | ENABLED | X2APIC);
+}
+
+TEST(firmwares_interrupts_are_cleared_but_for_its_thermal_smi)
+{
+	plug(ENABLED);
+	page[LAPIC_LVT_THERMAL] = 0x200;
+	page[LAPIC_LVT_LINT0] = 0x700;
+	page[LAPIC_IN_SERVICE(0x40)] = page[LAPIC_EOI] = 1;
+	lapic_setup_machine(&acpi);
+	assert_int_equal(lapic_base, HIGH_LAPIC);
+	assert_int_equal(page[LAPIC_LVT_THERMAL], 0x200);
+	assert_int_equal(page[LAPIC_LVT_LINT0] & page[0x2f0], LVT_MASKED);
+	assert_int_equal(page[LAPIC_LVT_LINT1], LVT_NMI);
+	assert_int_equal(page[LAPIC_EOI], 0);
+}
+
+TEST(the_nmi_pin_is_the_one_that_the_madt_gives_this_cpu)
+{
+	plug(ENABLED);
+	page[LAPIC_ID] = 4 << 24;
+	acpi.madt.cpus[acpi.madt.cpu_count++] = (struct madt_cpu){4, .nmi_pins = 1, .low_pins = 1};
+	acpi.madt.cpus[acpi.madt.cpu_count++] = (struct madt_cpu){0, .nmi_pins = 2};
+	lapic_setup_machine(&acpi);
+	assert_int_equal(page[LAPIC_LVT_LINT0], LVT_NMI | LVT_ACTIVE_LOW);
+	assert_int_equal(page[LAPIC_LVT_LINT1], LVT_MASKED);
+}
+
+TEST(a_send_outlasts_a_busy_apic_and_keeps_an_interrupted_destination)
+{
+	plug(ENABLED);
+	lapic_setup_machine(&acpi);
+	page[LAPIC_COMMAND_HIGH] = 9 << 24;
+	page[LAPIC_COMMAND] = BIT(12);
+	lapic_send_vector(0, 0x50);
+	assert_int_equal(page[LAPIC_COMMAND], 0x4050);
+	assert_int_equal(page[LAPIC_COMMAND_HIGH], 9 << 24);
+}
+
+TEST(a_period_of_more_than_32_bits_is_divided)
+{
+	plug(ENABLED);
+	lapic_setup_machine(&acpi);
+	lapic_timer_set_hz(5000000000);
+	tick_start(1);
+	assert_int_equal(page[LAPIC_TIMER_DIVIDE], 0);
+	assert_int_equal(page[LAPIC_TIMER_INITIAL], 2500000000);
+}
+
+static uint64_t entries[256] = {[1] = 23 << 16, [0x10] = 0x700, [0x12] = 0x200};
+
+static uint64_t access_ioapic(uint64_t offset, unsigned size, const uint64_t *value)
+{
+	static uint64_t selected;
+	uint64_t *target = offset ? &entries[selected] : &selected;
+
+	(void)size;
+	return *target = value ? *value : *target;
+}
+
+TEST(a_line_is_found_on_the_second_ioapic)
+{
+	uint64_t *pic = board_plug_registers(PORT(0x20), 0x82);
+
+	board_plug(0xfec01000, 0x20, access_ioapic);
+	acpi.madt.ioapics[acpi.madt.ioapic_count++] = (struct madt_ioapic){0xfec00000, 0};
+	acpi.madt.ioapics[acpi.madt.ioapic_count++] = (struct madt_ioapic){0xfec01000, 24};
+	ioapic_setup(&acpi);
+	assert_int_equal(pic[1] & pic[0x81], 0xff);
+	assert_int_equal(entries[0x10], 0x10000);
+	assert_int_equal(entries[0x12], 0x200);
+	assert_false(ioapic_route((struct interrupt_line){2}, IOAPIC_NMI));
+	assert_false(ioapic_route((struct interrupt_line){48}, IOAPIC_NMI));
+	assert_true(ioapic_route((struct interrupt_line){26, true}, IOAPIC_NMI));
+	assert_int_equal(entries[0x14], 0x2400);
+}
