@@ -162,6 +162,14 @@ back_in_kernel:
 	mov %ax, %es
 	end user
 
+	/* A disabled APIC keeps its entries masked, so no handler runs. */
+	movl $0xff, APIC_SPURIOUS
+	movl $0x400, APIC_LVTPC
+	movl $0x1ff, APIC_SPURIOUS
+	begin (KERNEL | INTERRUPT), -1
+	jmp 1f
+1:	end disabled_apic
+
 	/* The overflow falls on the HLT, so nothing but its NMI ends the wait. */
 	movl $0x400, APIC_LVTPC
 	begin (KERNEL | INTERRUPT), -3

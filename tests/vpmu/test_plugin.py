@@ -30,6 +30,7 @@ EXPECTED = {
     "split_lock": (FRAME + 3, 0),
     "indirect": (FRAME + 3 + 3 * 2, 2),
     "user": (1 + 2 * 10 + 1, 11),
+    "disabled_apic": (FRAME + 1 - 1, 1),
     "halt": (FRAME + 2 + 1 - 3, 1),
     "after_idle": (FRAME + 3, 3),
 }
@@ -61,7 +62,7 @@ def test_statistics(tmp_path):
     assert counts(run(f"stats={tmp_path}/stats.json")) == EXPECTED
     stats = json.loads((tmp_path / "stats.json").read_text())
     assert stats["nmi"] == {"count": 1, "instructions": {"1": 1}, "accesses": {"0": 1}}
-    assert (stats["pmis_delivered"], stats["pmis_dropped"], stats["nmis"]) == (1, 0, 1)
+    assert (stats["pmis_delivered"], stats["pmis_dropped"], stats["nmis"]) == (1, 1, 1)
     assert stats["cpus"][0]["instructions"] == stats["instructions"] > 2 * 60_000_000
 
 

@@ -139,6 +139,12 @@ static bool repeats_on_unmask(const struct vpmu *pmu)
 	return false;
 }
 
+void vpmu_mask_all(struct vpmu *pmu)
+{
+	for (unsigned i = 0; i <= VPMU_EXTENDED_LVTS; i++)
+		pmu->lvt[i] |= LVT_MASKED;
+}
+
 /* The index into `lvt`, or -1. */
 static int lvt_at(const struct vpmu *pmu, unsigned offset)
 {

@@ -24,8 +24,7 @@ void vpmu_reset(struct vpmu *pmu, const struct vpmu_profile *profile, const stru
 	pmu->global_control = pmu->present & GENERAL_COUNTERS;
 	pmu->cycles_per_256 = 256;
 	pmu->random = cpu;
-	for (unsigned i = 0; i <= VPMU_EXTENDED_LVTS; i++)
-		pmu->lvt[i] = LVT_MASKED;
+	vpmu_mask_all(pmu);
 }
 
 bool vpmu_owns_msr(uint32_t msr)

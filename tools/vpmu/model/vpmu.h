@@ -147,6 +147,9 @@ enum vpmu_result vpmu_rdpmc(struct vpmu *pmu, uint32_t index, bool permitted, ui
 enum vpmu_result vpmu_apic_read(struct vpmu *pmu, unsigned offset, uint32_t *value);
 enum vpmu_result vpmu_apic_write(struct vpmu *pmu, unsigned offset, uint32_t value);
 
+/* INIT or software has disabled the local APIC, which masks every entry. */
+void vpmu_mask_all(struct vpmu *pmu);
+
 /* Counts a run of any length. Samples are exact in place if it is no longer than the horizon. */
 void vpmu_retire(struct vpmu *pmu, const struct vpmu_run *run);
 /*

@@ -5,6 +5,7 @@
 #define APIC_ADDRESS 0xfee00000
 #define APIC_PAGE 0x1000
 #define BASE_X2APIC (1 << 10)
+#define SPURIOUS_ENABLE (1 << 8)
 #define REGISTER_STRIDE 0x10
 #define MSI_DESTINATION_SHIFT 12
 #define LVT_BITS 0x117ff /* mask, delivery status, mode and vector */
@@ -51,10 +52,17 @@ static bool read_model(struct vcpu *vcpu, unsigned offset, uint64_t *value)
 	return true;
 }
 
+static bool is_enabled(const struct vcpu *vcpu)
+{
+	return apic_read_beneath(vcpu, APIC_SPURIOUS) & SPURIOUS_ENABLE;
+}
+
 static bool write_register(struct vcpu *vcpu, unsigned offset, uint64_t value)
 {
 	if (vpmu_apic_write(&vcpu->pmu, offset, value) == VPMU_OK) {
 		vcpu->accesses++;
+		if (!is_enabled(vcpu))
+			vpmu_mask_all(&vcpu->pmu);
 		if (vcpu_needs_service(vcpu))
 			vcpu_serve(vcpu);
 		return true;
@@ -64,6 +72,10 @@ static bool write_register(struct vcpu *vcpu, unsigned offset, uint64_t value)
 	case APIC_TIMER_COUNT:
 	case APIC_TIMER_DIVIDE:
 		return timer_write(vcpu, offset, value);
+	case APIC_SPURIOUS:
+		if (!(value & SPURIOUS_ENABLE) || !is_enabled(vcpu))
+			vpmu_mask_all(&vcpu->pmu);
+		return apic_write_beneath(vcpu, offset, value);
 	case APIC_COMMAND:
 		return nmi_write_command(vcpu, value);
 	case APIC_SELF_IPI:
