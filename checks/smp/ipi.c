@@ -7,11 +7,16 @@
 #include "kernel/source.h"
 
 static unsigned sender;
-static PER_CPU uint64_t received, due;
+static uint64_t sent_at;
+static PER_CPU uint64_t received, due, tsc_behind;
 
 static void receive(const struct interrupt_frame *frame)
 {
+	uint64_t now = rdtsc(), sent = shared_read(sent_at);
+
 	(void)frame;
+	if (now < sent)
+		this_cpu_write(tsc_behind, MAX(this_cpu_read(tsc_behind), sent - now));
 	(void)shared_fetch_add(*this_cpu_ptr(received), 1);
 	wait_notify(shared_read(sender));
 }
@@ -21,6 +26,7 @@ static bool send_to(unsigned cpu)
 	static uint8_t vector;
 	uint64_t *ipis = per_cpu_ptr(received, cpu), expected = ++*per_cpu_ptr(due, cpu);
 
+	shared_write(sent_at, rdtsc());
 	lapic_send_vector(cpu, shared_vector(&vector, receive));
 	(void)AWAIT(shared_read(*ipis) >= expected);
 	return EXPECT_EQ(shared_read(*ipis), expected);
@@ -44,6 +50,12 @@ static void expect_no_others(void *unused)
 	cpu_spin(SIGNAL_GRACE_TURNS);
 	check_about(NULL, "all that this CPU received");
 	EXPECT_EQ(this_cpu_read(received), this_cpu_read(due));
+	/* No manual promises that the TSCs agree. */
+	if (this_cpu_read(tsc_behind))
+		check_note("tsc-skew",
+			   "this TSC is at least %lu cycles behind another CPU's, so times in the "
+			   "log do not compare between CPUs",
+			   this_cpu_read(tsc_behind));
 }
 
 /* An IPI reaches the CPU that it names exactly once, and no other. */

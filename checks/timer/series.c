@@ -7,6 +7,7 @@
 #define STEADY_PARTS 16
 /* So many of the ticks fall on one beat by chance in about one series in 200. */
 #define LEAST_ON_BEAT 8
+#define CHANCE_TICKS 1
 #define LEAST_SPAN 16
 /* Over few intervals, jitter leaves the pace this uncertain. */
 #define PACE_PPM_MAX 10000
@@ -55,26 +56,28 @@ static bool has_skip(const struct interval *intervals)
 	return false;
 }
 
-/* Whether many ticks, early and late in the series, come just after the beat that one gives. */
+/*
+ * Whether many ticks, early and late in the series, come just after the beat that one gives. The
+ * outermost are left out: a late tick can fall on the beat by chance.
+ */
 static bool share_a_beat(const uint64_t *times, uint64_t beat, int64_t period, uint64_t *drift_ppm)
 {
-	struct interval first = {0}, last = {0};
+	struct interval on_beat[SERIES_TICKS];
+	uint64_t origin = times[0] + (beat - times[0]) % period - period;
 	unsigned count = 0;
 
 	for (unsigned i = 0; i < SERIES_TICKS; i++) {
-		struct interval tick = split((int64_t)(times[i] - times[0]) + period -
-						     (int64_t)(beat - times[0]) % period,
-					     period);
-
-		if (!tick.is_whole || tick.excess < 0)
-			continue;
-		last = tick;
-		if (!count++)
-			first = tick;
+		on_beat[count] = split((int64_t)(times[i] - origin), period);
+		count += on_beat[count].is_whole && on_beat[count].excess >= 0;
 	}
-	if (count < LEAST_ON_BEAT || last.periods - first.periods < LEAST_SPAN)
+	if (count < LEAST_ON_BEAT)
 		return false;
-	*drift_ppm = ppm(last.excess - first.excess, (last.periods - first.periods) * period);
+
+	struct interval early = on_beat[CHANCE_TICKS], late = on_beat[count - 1 - CHANCE_TICKS];
+
+	if (late.periods - early.periods < LEAST_SPAN)
+		return false;
+	*drift_ppm = ppm(late.excess - early.excess, (late.periods - early.periods) * period);
 	return true;
 }
 

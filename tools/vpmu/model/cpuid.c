@@ -77,7 +77,8 @@ static void describe_intel(const struct vpmu *pmu, uint32_t registers[4])
 	uint64_t counters =
 		has_trait(pmu, VPMU_HYBRID) ? vpmu_counters_of(profile, true) : pmu->present;
 	uint32_t fixed = counters >> VPMU_FIRST_FIXED;
-	unsigned general = __builtin_popcount((uint32_t)counters);
+	unsigned general = __builtin_popcount((uint32_t)counters) -
+			   (HAS_FAULT(pmu, CPU_LACKS_COUNTER) && pmu->cpu % 2);
 
 	/* Counters beyond the eighth show only in leaf 0x23. */
 	registers[EAX] = profile->version | MIN(general, 8) << 8 | profile->width << 16 |

@@ -81,9 +81,16 @@ static bool read_counter(struct vcpu *vcpu, uint32_t index, uint64_t *value)
 {
 	bool permitted =
 		!(vcpu->state->mode & MODE_RING) || vcpu->state->control[4] & CR4_RDPMC_ANYWHERE;
+	uint64_t stray = 0;
 
 	vcpu->accesses++;
-	return vpmu_rdpmc(&vcpu->pmu, index, permitted, value) == VPMU_OK;
+	if (FAULTY(vcpu, COUNTS_SHARED) && (vcpu->pmu.cpu ^ 1) < vcpu_count)
+		vpmu_rdpmc(&vcpus[vcpu->pmu.cpu ^ 1].pmu, index, true, &stray);
+
+	bool allowed = vpmu_rdpmc(&vcpu->pmu, index, permitted, value) == VPMU_OK;
+
+	*value += stray;
+	return allowed;
 }
 
 bool emulate(struct vcpu *vcpu, enum instruction_kind kind)
