@@ -117,7 +117,7 @@ CHECK(counter, cycles_agree, .needs = NEED_PMU)
 				compare_cycles(reference, counter);
 }
 
-static void count_work(enum work work, uint64_t turns)
+static void count_work(enum work work, uint64_t turns, uint64_t overhead)
 {
 	check_skip(NO_EXACT_EVENT);
 	for_each_counter(counter) {
@@ -127,6 +127,7 @@ static void count_work(enum work work, uint64_t turns)
 
 				window.work = work;
 				window.turns = turns;
+				window.overhead = overhead;
 				expect_window(&window, counter, event, work_names[work]);
 			}
 		}
@@ -136,23 +137,25 @@ static void count_work(enum work work, uint64_t turns)
 /* Instructions and branches of every kind are counted to the event, in short runs and long. */
 CHECK(counter, exact, .needs = NEED_PMU)
 {
-	count_work(WORK_PLAIN, 1);
-	count_work(WORK_PLAIN, 2 + check_random(WINDOW_TURNS));
-	count_work(WORK_PLAIN, 2 * LONG_TURNS);
-	count_work(WORK_BRANCHES, WINDOW_TURNS / 4);
+	count_work(WORK_PLAIN, 1, 0);
+	count_work(WORK_PLAIN, 2 + check_random(WINDOW_TURNS), 0);
+	count_work(WORK_PLAIN, LONG_TURNS, 0);
+	count_work(WORK_BRANCHES, WINDOW_TURNS / 4, 0);
+	/* So long a run is seldom undisturbed, but nothing excuses the loss of an event. */
+	count_work(WORK_PLAIN, 10 * LONG_TURNS, 5 * LONG_TURNS);
 }
 
 /* CPUID, RDMSR, RDPMC and WRMSR, which a hypervisor emulates, count once each. */
 CHECK(counter, exits, .needs = NEED_PMU)
 {
 	for (enum work work = FIRST_EMULATED_WORK; work < WORK_COUNT; work++)
-		count_work(work, EXIT_TURNS);
+		count_work(work, EXIT_TURNS, 0);
 }
 
 /* An IRET counts as one instruction, but on the models whose errata say otherwise. */
 CHECK(counter, iret, .needs = NEED_PMU)
 {
-	count_work(WORK_IRET, EXIT_TURNS);
+	count_work(WORK_IRET, EXIT_TURNS, 0);
 }
 
 static void count_repeatedly(const struct counter *counter, enum pmu_event event, bool by_select)
