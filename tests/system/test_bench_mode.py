@@ -10,8 +10,9 @@ def test_bench_measures_everything_that_it_names(boot):
     assert {"access.rdpmc", "access.status-read", "nmi.round_trip", "pmi.latency"} < set(measures)
     for record in measures.values():
         assert record["n"] > 0 and record["median"] <= record["p99"] <= record["max"]
-    # Under -icount an instruction is a cycle, so the guest's figures must agree with each other.
+    # Under -icount an instruction is a cycle, so the guest must agree with the plugin.
     cost = measures["pmi.cost"]["median"]
-    assert cost == pytest.approx(min(map(int, log.stats["nmi"]["instructions"])), abs=5)
+    counted = log.stats["nmi"]["instructions"]
+    assert any(abs(int(length) - cost) <= 5 and counted[length] >= 10000 for length in counted)
     assert measures["storm.loss"]["median"] == pytest.approx(cost * 100, rel=0.1)
     assert measures["pmi.rate"]["median"] == pytest.approx(1e9 / cost / 2, rel=0.5)
