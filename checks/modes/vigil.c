@@ -78,9 +78,11 @@ void vigil_expect_tick(void)
 {
 	uint64_t period = SECONDS(1) / check_options()->sampling.hz;
 	uint64_t ticks = stat_here(STAT_TICKS), last = sampling_last_tick();
-	bool ticked_lately = ticks && rdtsc() - last < ns_to_cycles(2 * period);
-	bool tick_is_alive = ticked_lately ||
-			     WAIT_UNTIL(stat_here(STAT_TICKS) != ticks, period + TICK_PATIENCE_NS);
+	uint64_t silence = cycles_to_ns(rdtsc() - last);
+	/* Some wait is always left, since the silence may be a pause of the whole machine. */
+	uint64_t patience = period + TICK_PATIENCE_NS - MIN(silence, TICK_PATIENCE_NS * 15 / 16);
+	bool tick_is_alive = (ticks && silence < 2 * period) ||
+			     WAIT_IDLY(stat_here(STAT_TICKS) != ticks, patience);
 
 	this_cpu_write(pulse.is_expected, false);
 	if (!EXPECT(tick_is_alive))

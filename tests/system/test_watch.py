@@ -1,10 +1,11 @@
 """mode=watch: every NMI and every irregular tick, however long it runs."""
 
+import re
+import shlex
+import subprocess
 import time
 
 import pytest
-
-LVT_TIMER = 0xFEE00320
 
 
 @pytest.mark.parametrize("options", ["", "source=pmu rate=250 period=200000000"])
@@ -39,3 +40,49 @@ def test_an_hour_has_exact_totals(boot):
     assert abs(beats[-1]["ticks"] - 5 * 3599) <= 5 * 3599 * 0.0005
     assert not log.records("tick-late") and not log.records("tick-bunched")
     assert log.one("nmi-totals")["entries"] == beats[-1]["nmis"] == beats[-1]["lost"] == 0
+
+
+def test_a_saved_and_restored_vm_continues_its_log(live, build):
+    first = live("mode=watch", target="plain", cpus=2, icount=False)
+    first.wait_for("ready")
+    first.monitor("nmi")
+    first.wait_for("nmi-unclaimed")
+    state = first.folder / "state"
+    first.qmp("migrate", uri=f"exec:cat >{shlex.quote(str(state))}")
+    while first.qmp("query-migrate")["status"] != "completed":
+        time.sleep(0.05)
+    capture = first.stop().raw
+
+    incoming = ["-incoming", f"exec:cat {shlex.quote(str(state))}"]
+    second = live("mode=watch", target="plain", cpus=2, icount=False, extra=incoming)
+    seen = b""
+    for chunk in second.chunks():
+        if b"heartbeat" not in seen and b"heartbeat" in seen + chunk:
+            second.monitor("nmi")
+        seen += chunk
+        if re.search(rb"heartbeat.* unclaimed=2 .*\n", seen):
+            break
+    command = [build / "pmicheck", "check", "-", "--expect", "nmi-unclaimed == 2"]
+    subprocess.run(command, input=capture + second.stop().raw, check=True)
+    assert b"tick-missing" not in seen
+
+
+def test_late_and_bunched_ticks_are_reported(boot):
+    log = boot("mode=watch source=pmu period=1000000 duration=200", faults=["tick-burst"])
+    assert log.verdict == "pass", log
+    late = log.records("tick-late")[0]
+    assert late["missed"] == round(late["gap"] / 4e6) - 1 > 0
+    assert log.records("tick-bunched")
+
+
+def test_lost_ticks_are_counted(boot):
+    log = boot("mode=watch duration=170", faults=["timer-loses-ticks"])
+    missed = [record["missed"] for record in log.records("tick-late")]
+    assert len(missed) >= 8 and set(missed) == {1}
+
+
+@pytest.mark.parametrize("cpu", [0, 1])
+def test_a_dead_tick_is_reported_and_fails_without_a_hang(boot, cpu):
+    log = boot("mode=watch duration=3100", faults=[f"timer-fires-once:cpu={cpu}"], cpus=2)
+    assert log.verdict == "fail" and log.one("failure")["cpu"] == cpu, log
+    assert {record["cpu"] for record in log.records("tick-missing")} == {cpu}
