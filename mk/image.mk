@@ -43,7 +43,7 @@ $(BUILD)/grub/efi.img: mk/image.mk
 
 .PHONY: netboot
 netboot: $(BUILD)/netboot/boot/pmicheck.elf
-test-system: netboot
+test-system soak-qemu: netboot
 
 $(BUILD)/netboot/boot/pmicheck.elf: TREE := $(BUILD)/netboot
 $(BUILD)/netboot/boot/pmicheck.elf: $(BOOT_FILES)

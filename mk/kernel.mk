@@ -56,7 +56,7 @@ PROBE_OBJECTS := $(PROBE_SOURCES:%=$(BUILD)/kernel/%.o) $(filter-out $(addprefix
 $(BUILD)/probe.elf: $(PROBE_OBJECTS) $$(KERNEL_EXTRA_OBJECTS) $(KERNEL_LINK_INPUTS)
 	$(link_kernel)
 
-test-system: $(BUILD)/probe.elf
+test-system soak-qemu: $(BUILD)/probe.elf
 
 .PHONY: lint-kernel
 lint-kernel:

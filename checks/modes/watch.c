@@ -47,7 +47,12 @@ static void lead(struct vigil *vigil, bool samples)
 	if (may_halt)
 		nmi_timer_open_vector(vector);
 	while (vigil_goes_on(vigil)) {
-		if (event_log_feed() || !may_halt)
+		bool has_more = event_log_feed();
+
+		/* With nothing queued this only renews the screen, and ticks go on meanwhile. */
+		if (!has_more)
+			console_flush();
+		if (has_more || !may_halt)
 			work_a_little();
 		else
 			doze();

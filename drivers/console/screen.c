@@ -27,10 +27,10 @@ static struct row {
 	bool changed;
 } rows[ROW_BANNER];
 
-static bool is_present;
+static bool is_present, has_cut_findings;
 static uint64_t planned, passed, failed, skipped;
-static unsigned finding_rows, findings_cut;
-static const char *notice, *banner;
+static unsigned finding_rows;
+static const char *notice = "", *banner;
 static enum colour banner_colour;
 
 void screen_open(const struct display *display)
@@ -55,6 +55,12 @@ static void set_row(unsigned index, enum colour colour, struct span text)
 			(struct span){text_, text_format(text_, sizeof(text_), __VA_ARGS__)}); \
 	} while (0)
 
+static void show_notice(void)
+{
+	PRINT_ROW(ROW_NOTICE, COLOUR_YELLOW, "%s%s", has_cut_findings ? "The log has more. " : "",
+		  notice);
+}
+
 static bool make_room(enum weight weight)
 {
 	struct row *findings = &rows[ROW_FINDINGS];
@@ -62,7 +68,10 @@ static bool make_room(enum weight weight)
 
 	if (finding_rows < FINDING_ROWS)
 		return true;
-	findings_cut++;
+	if (!has_cut_findings) {
+		has_cut_findings = true;
+		show_notice();
+	}
 	for (unsigned i = 0; i < FINDING_ROWS; i++)
 		if (findings[i].weight <= findings[lightest].weight)
 			lightest = i;
@@ -104,33 +113,37 @@ static struct span after(struct span text, const char *marker)
 	return text;
 }
 
-static void take_record(struct span line)
+static struct span quoted_value(struct span fields, const char *key)
+{
+	fields = after(after(fields, key), "\"");
+	return span_split(&fields, '"');
+}
+
+static void take_finding(struct span kind, struct span fields)
 {
 	static const struct {
 		const char *kind;
 		enum weight weight;
 		unsigned rows;
+		bool checks_cause_it;
 	} findings[] = {
-		{"warning", WEIGHT_REMARK, 2},      {"nmi-unclaimed", WEIGHT_REMARK, 1},
-		{"nmi-external", WEIGHT_REMARK, 1}, {"stalled", WEIGHT_REMARK, 1},
-		{"failure", WEIGHT_DETAIL, 2},      {"hint", WEIGHT_DETAIL, 1},
-		{"error", WEIGHT_FATAL, 5},         {"panic", WEIGHT_FATAL, 2},
+		{"warning", WEIGHT_REMARK, 2},
+		{"nmi-unclaimed", WEIGHT_REMARK, 1, true},
+		{"nmi-external", WEIGHT_REMARK, 1},
+		{"stalled", WEIGHT_REMARK, 1, true},
+		{"tick-late", WEIGHT_REMARK, 1, true},
+		{"tick-missing", WEIGHT_DETAIL, 1},
+		{"failure", WEIGHT_DETAIL, 2},
+		{"hint", WEIGHT_DETAIL, 2},
+		{"error", WEIGHT_FATAL, 5},
+		{"panic", WEIGHT_FATAL, 2},
 		{"backtrace", WEIGHT_FATAL, 1},
 	};
-	struct span kind = span_split(&line, ':'), fields = after(after(line, " "), " ");
 	char text[5 * DISPLAY_COLUMNS];
 
-	if (span_equals(kind, "heartbeat") || span_equals(kind, "storm"))
-		set_row(ROW_LATEST, COLOUR_GREY, fields);
-	if (span_equals(kind, "boot")) {
-		fields = after(fields, "options=");
-		PRINT_ROW(ROW_TITLE, COLOUR_WHITE, "pmicheck %s %.*s", PMICHECK_VERSION,
-			  (int)fields.length, fields.start);
-	}
-	if (span_equals(kind, "cpu") && take_prefix(&fields, "cpu=0 "))
-		set_row(ROW_MACHINE, COLOUR_GREY, after(fields, "brand="));
 	for (size_t i = 0; i < ARRAY_SIZE(findings); i++) {
-		if (!span_equals(kind, findings[i].kind))
+		if (!span_equals(kind, findings[i].kind) ||
+		    (findings[i].checks_cause_it && planned > 1))
 			continue;
 		text_format(text, sizeof(text), "%s: %.*s", findings[i].kind, (int)fields.length,
 			    fields.start);
@@ -138,20 +151,49 @@ static void take_record(struct span line)
 	}
 }
 
-static void take_result(struct span line, uint64_t *count)
+static void take_record(struct span line)
 {
-	char bar[BAR_WIDTH + 1] = "";
+	struct span kind = span_split(&line, ':'), fields = after(after(line, " "), " ");
 
-	++*count;
+	if (span_equals(kind, "heartbeat") || span_equals(kind, "storm")) {
+		set_row(ROW_LATEST, COLOUR_GREY, fields);
+	} else if (span_equals(kind, "boot")) {
+		fields = quoted_value(fields, "options=");
+		PRINT_ROW(ROW_TITLE, COLOUR_WHITE, "pmicheck %s  %.*s", PMICHECK_VERSION,
+			  (int)fields.length, fields.start);
+	} else if (span_equals(kind, "cpu") && take_prefix(&fields, "cpu=0 ")) {
+		set_row(ROW_MACHINE, COLOUR_GREY, quoted_value(fields, "brand="));
+	} else {
+		take_finding(kind, fields);
+	}
+}
 
+static void show_progress(void)
+{
 	uint64_t done = passed + failed + skipped;
+	char bar[BAR_WIDTH + 1] = "";
 
 	for (unsigned i = 0; i < BAR_WIDTH; i++)
 		bar[i] = i * planned < done * BAR_WIDTH ? DISPLAY_BLOCK : '.';
 	PRINT_ROW(ROW_PROGRESS, COLOUR_WHITE, "%s %lu of %lu: %lu passed, %lu failed, %lu skipped",
 		  bar, done, planned, passed, failed, skipped);
-	if (planned > 1 || count == &skipped)
+}
+
+static void take_result(struct span line, uint64_t *count)
+{
+	static bool has_shown_untested;
+
+	++*count;
+	show_progress();
+	if (planned > 1)
 		set_row(ROW_LATEST, COLOUR_GREY, line);
+	if (count == &failed)
+		add_finding(WEIGHT_FAILURE, 1, line);
+	/* The others mostly have the same reason. */
+	if (!has_shown_untested && after(line, "# SKIP untested").length) {
+		has_shown_untested = true;
+		add_finding(WEIGHT_DETAIL, 2, line);
+	}
 }
 
 /* It takes lines before screen_open() too, since the log begins first. */
@@ -165,17 +207,19 @@ void screen_take_line(struct span line)
 		take_record(rest);
 	} else if (take_prefix(&rest, "1..")) {
 		span_to_number(rest, &planned);
+		if (planned)
+			show_progress();
 	} else if (take_prefix(&rest, "ok ")) {
 		take_result(line, after(rest, "# ").length ? &skipped : &passed);
 	} else if (take_prefix(&rest, "not ok ")) {
 		take_result(line, &failed);
-		add_finding(WEIGHT_FAILURE, 1, line);
 	}
 }
 
 void screen_set_notice(const char *text)
 {
 	notice = text;
+	show_notice();
 }
 
 void screen_set_banner(const char *word, enum colour colour)
@@ -207,9 +251,6 @@ void screen_draw(void)
 {
 	if (!is_present)
 		return;
-	if (findings_cut || notice)
-		PRINT_ROW(ROW_NOTICE, COLOUR_YELLOW, "%s%s",
-			  findings_cut ? "The log has more. " : "", notice ? notice : "");
 	for (unsigned index = 0; index < ARRAY_SIZE(rows); index++) {
 		struct row *row = &rows[index];
 

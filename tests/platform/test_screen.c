@@ -52,10 +52,23 @@ TEST(it_shows_the_machine_and_the_progress)
 	log_line("1..4");
 	log_line("ok 1 a");
 	log_line("ok 2 b # SKIP no IBS");
+	log_record("nmi-unclaimed", "cpu=0");
 	log_line("not ok 3 c");
-	assert_contains(page(), "pmicheck " PMICHECK_VERSION " \"cpus=2\"");
-	assert_contains(page(), "\n\"Big\" ");
+	assert_null(strstr(page(), "nmi-unclaimed"));
+	assert_contains(page(), "pmicheck " PMICHECK_VERSION "  cpus=2 ");
+	assert_contains(page(), "\nBig ");
 	assert_contains(page(), "\xdb....... 3 of 4: 1 passed, 1 failed, 1 skipped");
+}
+
+TEST(an_untested_run_says_why_once)
+{
+	open_text();
+	log_line("1..3");
+	log_line("ok 1 a # SKIP untested: no core PMU");
+	log_line("ok 2 b # SKIP untested: no core PMU");
+	log_line("ok 3 c");
+	assert_contains(page(), "ok 1 a # SKIP untested: no core PMU");
+	assert_null(strstr(page(), "ok 2"));
 }
 
 TEST(failures_push_out_remarks_and_the_first_ones_stay)

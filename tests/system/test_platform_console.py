@@ -129,6 +129,11 @@ class Screen:
         )
 
 
+def text_on(guest):
+    guest.qmp("pmemsave", val=0xB8000, size=2 * COLUMNS * ROWS, filename=str(guest.folder / "text"))
+    return (guest.folder / "text").read_bytes()[::2]
+
+
 def screen_showing(guest, word, channel):
     def look():
         with suppress(IndexError):
@@ -141,9 +146,15 @@ def screen_showing(guest, word, channel):
 def test_the_text_screen_shows_a_pass_with_no_serial_port(live):
     guest = live(f"{WATCH} exit=halt", target="plain", boot="iso", icount=False, extra=NO_UART)
     screen_showing(guest, "PASS", 1)
-    guest.qmp("pmemsave", val=0xB8000, size=2 * COLUMNS * ROWS, filename=str(guest.folder / "text"))
-    text = (guest.folder / "text").read_bytes()[::2]
+    text = text_on(guest)
     assert b"1 of 1: 1 passed, 0 failed" in text and b"No serial port was found" in text
+
+
+def test_an_endless_watch_shows_its_nmis(live):
+    guest = live("mode=watch", target="plain", icount=False)
+    guest.wait_for("ready")
+    guest.monitor("nmi")
+    eventually(lambda: b"unclaimed=1" in text_on(guest), "the heartbeat on the screen")
 
 
 def test_the_framebuffer_shows_what_was_wrong(live):
