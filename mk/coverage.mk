@@ -1,6 +1,7 @@
 # make coverage: one report from the host tests and from boots of an instrumented image.
 
 TEST_PACKAGES += lcov
+TESTS += coverage
 LINTERS += lint-coverage
 
 COVERAGE := $(BUILD)/coverage
@@ -11,7 +12,7 @@ COVERAGE_CFLAGS := -Og -fno-inline -fno-sanitize=all -ftest-coverage -fprofile-a
 COVERAGE_KERNEL_CFLAGS := $(COVERAGE_CFLAGS) -fprofile-update=atomic -fprofile-info-section \
 	'-fprofile-exclude-files=^tests/;^/usr/'
 # Of the system tests, those that hold on a slower image.
-COVERAGE_TESTS := coverage_boots.py $(patsubst %,test_platform_%.py,console cpu firmware machines)
+COVERAGE_TESTS := coverage_boots.py test_platform_cpu.py
 LCOV_FLAGS := --quiet --rc lcov_branch_coverage=1
 
 capture = lcov $(LCOV_FLAGS) --capture --no-external --base-directory . --directory $(1) -o $(2) \

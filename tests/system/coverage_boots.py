@@ -33,3 +33,9 @@ def test_storm(boot, profile, options):
 def test_oddity(boot, oddity):
     log = boot("mode=storm duration=9 rate=20000 counters=2", faults=[oddity])
     assert log.verdict == "pass", log
+
+
+@pytest.mark.parametrize("settings", [dict(board="pc,hpet=off", cpus=2), dict(boot="iso")])
+def test_timer_source(boot, settings):
+    log = boot("mode=storm duration=9 rate=20000", target="plain", **settings)
+    assert log.verdict == "untested" and log.one("storm", cpu=0)["samples"], log
