@@ -54,6 +54,29 @@ static void expect_steps(const struct ibs_unit *unit, uint64_t period, uint64_t 
 	}
 }
 
+/* No other clock counts fetches, so the unit's own count has to show where its period ends. */
+static void expect_count_to_reach(const struct ibs_unit *unit, uint64_t period)
+{
+	UNTIL_IT_HOLDS_OR(TRIES) {
+		uint64_t last_count = 0;
+
+		unit_arm(unit, period, 0);
+		for (unsigned step = 0; step < STEPS_MAX; step++) {
+			uint64_t control = rdmsr(unit->control_msr);
+			uint64_t count = unit->kind == SOURCE_IBS_OP ? FIELD(control, 58, 32)
+								     : FIELD(control, 31, 16) << 4;
+
+			if (control & unit->valid)
+				break;
+			last_count = MAX(last_count, count);
+			loop_run(long_loops, period / STEPS_PER_PERIOD);
+		}
+		/* Not every part shows its count. */
+		if (last_count)
+			EXPECT_WITHIN(last_count, period * 5 / 8, period + period / 8);
+	}
+}
+
 /* A period with one of its high bits set does not end when the bits below have run out. */
 static void expect_high_bits(const struct ibs_unit *unit, uint64_t low_period, uint64_t low_steps)
 {
@@ -92,6 +115,7 @@ CHECK(ibs, period, .needs = NEED_IBS)
 			continue;
 		/* Wide, because the other thread of the core takes its share of the cycles. */
 		expect_steps(unit, 4 * base, 0, steps / 3, 3 * steps);
+		expect_count_to_reach(unit, base);
 		expect_high_bits(unit, SHORT_PERIOD, steps);
 		if (unit->kind != SOURCE_IBS_OP || !ibs_caps()->counts_ops)
 			continue;
@@ -108,8 +132,7 @@ static void run_for_many_periods(const struct known_loop *loop)
 	loop_run(loop, 2 * INSTRUCTIONS_PER_EVENT_MAX * SHORT_PERIOD);
 }
 
-/* Only an enabled unit sets its valid bit, and it keeps its sample until software clears the bit.
- */
+/* Only an enabled unit sets its valid bit, and it keeps its sample until that is cleared. */
 CHECK(ibs, valid_bit, .needs = NEED_IBS)
 {
 	if (!units_are_readable())
@@ -145,5 +168,30 @@ CHECK(ibs, valid_bit, .needs = NEED_IBS)
 		bool is_valid_after_stop = unit_has_sample(unit);
 
 		EXPECT(!is_valid_after_stop);
+	}
+}
+
+/* A sample that waits in one unit neither holds up the other, nor goes when the other stops. */
+CHECK(ibs, two_units, .needs = NEED_IBS)
+{
+	if (!ibs_caps()->op || !ibs_caps()->fetch) {
+		check_skip(ibs_caps()->obstacle);
+		return;
+	}
+	for_each_unit(waiting) {
+		if (!unit_take_sample(waiting, long_loops, SHORT_PERIOD))
+			return;
+		for_each_unit(other) {
+			if (other != waiting) {
+				unit_take_sample(other, long_loops, SHORT_PERIOD);
+				unit_stop(other);
+			}
+		}
+
+		bool keeps_its_sample = unit_has_sample(waiting);
+
+		check_about(NULL, waiting->name);
+		EXPECT(keeps_its_sample);
+		unit_stop(waiting);
 	}
 }

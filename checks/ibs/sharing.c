@@ -1,7 +1,6 @@
 /* IBS through its driver, where it shares the NMI and the throttle with other sources. */
 #include "checks/ibs/unit.h"
 #include "checks/throttle/overload.h"
-#include "drivers/apic/lapic.h"
 
 #define STOPS 24
 #define STOP_PERIOD 0x200
@@ -13,17 +12,6 @@
 #define FOREIGN_NMIS_SEEN 2
 /* One that merges with a sample's NMI cannot be seen. */
 #define FOREIGN_NMIS_MAX 32
-
-/* Sends one, and returns whether it was logged as unclaimed. */
-static bool foreign_nmi_is_logged(const struct overload *overload)
-{
-	uint64_t nmis = overload_count(overload, STAT_NMIS), unclaimed = stat_here(STAT_UNCLAIMED);
-
-	check_allow_unclaimed(1);
-	lapic_send_nmi(this_cpu_index());
-	overload_expect(overload, STAT_NMIS, nmis + 1, "a foreign NMI arrives");
-	return stat_here(STAT_UNCLAIMED) > unclaimed;
-}
 
 /* An NMI that is on its way when a unit stops is accounted for, and no later one is mistaken for
  * it. */
@@ -51,7 +39,10 @@ CHECK(ibs, stop, .needs = NEED_IBS)
 		EXPECT_EQ(unclaimed_nmis, 0);
 		EXPECT_BITS(control, 0);
 	}
-	EXPECT(foreign_nmi_is_logged(&overload));
+
+	bool later_foreign_nmi_is_logged = overload_send_foreign_nmi(&overload);
+
+	EXPECT(later_foreign_nmi_is_logged);
 }
 
 /* The fetch unit may count nothing in the overload's own loop. */
@@ -95,7 +86,7 @@ CHECK(ibs, together, .needs = NEED_IBS | NEED_PMU)
 	for (unsigned sent = 0; sent < FOREIGN_NMIS_MAX && foreign_nmis_logged < FOREIGN_NMIS_SEEN;
 	     sent++) {
 		loop_run(long_loops, 1 + check_random(SHARED_PERIOD / 2));
-		foreign_nmis_logged += foreign_nmi_is_logged(&overload);
+		foreign_nmis_logged += overload_send_foreign_nmi(&overload);
 	}
 	for_each_bit(kind, config->sources)
 		work_until_sampled(&overload, kind);

@@ -17,7 +17,7 @@ bool pebs_is_borrowed(void)
 }
 
 /* Atoms up to Goldmont have PEBS on their first counter alone. The older ones have only two. */
-static bool is_precise(const struct counter *counter)
+bool counter_is_precise(const struct counter *counter)
 {
 	const struct pmu *pmu = pmu_caps();
 
@@ -86,7 +86,7 @@ static bool expect_records(const struct precise *precise)
 void on_precise_counters(void (*function)(struct precise *precise))
 {
 	for_each_counter(counter) {
-		if (!is_precise(counter))
+		if (!counter_is_precise(counter))
 			continue;
 		pebs_enable(counter, PEBS_CAPACITY + 1, PEBS_CAPACITY);
 

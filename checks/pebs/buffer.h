@@ -18,6 +18,8 @@ struct precise {
 	uint64_t record_size;
 };
 
+bool counter_is_precise(const struct counter *counter);
+
 /*
  * Calls the function for each counter that has PEBS, stopped, with an empty buffer and no threshold
  * within it. A counter that writes no record at all fails instead.

@@ -3,6 +3,7 @@
 #include "drivers/pmu/intel.h"
 
 #define RECORDS 64
+#define SHARED_RECORDS 16
 /* An SMI adds events, and a host may stop the counter for a while. */
 #define TRIES 5
 #define SMALL_CAPACITY 4
@@ -46,7 +47,8 @@ static void expect_off_switches(struct precise *precise)
 	uint64_t records_while_stopped = precise_fill(precise, short_loops, 2);
 
 	wrmsr(pmu->control_msr, pmu->enable_mask);
-	pebs_disable();
+	/* Some other counter keeps PEBS in use. */
+	wrmsr(MSR_PEBS_ENABLE, counter == pmu->counters ? 0 : pmu->counters->bit);
 
 	uint64_t records_without_pebs = precise_fill(precise, short_loops, 2);
 
@@ -58,6 +60,37 @@ static void expect_off_switches(struct precise *precise)
 CHECK(pebs, enable, .needs = NEED_PEBS)
 {
 	on_precise_counters(expect_off_switches);
+}
+
+/* The first counter is the other one. Half a period between them keeps their records from merging.
+ */
+static void expect_both_to_write(struct precise *precise)
+{
+	struct precise first = *precise;
+	uint64_t records = 0, least = 2 * (SHARED_RECORDS - 2);
+
+	first.counter = pmu_caps()->counters;
+	if (precise->counter == first.counter || precise->counter->fixed)
+		return;
+	wrmsr(MSR_PEBS_ENABLE, first.counter->bit | precise->counter->bit);
+	for (unsigned try = 0; try < TRIES && records < least; try++) {
+		precise_load(&first, PEBS_PERIOD / 2, PEBS_PERIOD);
+		precise_load(precise, PEBS_PERIOD, PEBS_PERIOD);
+		counter_program(first.counter, select_for(first.event));
+		precise_run(precise, short_loops, SHARED_RECORDS * PEBS_PERIOD);
+		counter_program(first.counter, 0);
+		records = precise_count(precise);
+	}
+	EXPECT_AT_LEAST(records, least);
+}
+
+/* Two counters that share the buffer both write their records. */
+CHECK(pebs, two_counters, .needs = NEED_PEBS)
+{
+	if (pmu_caps()->counter_count < 2 || !counter_is_precise(&pmu_caps()->counters[1]))
+		check_skip("only one counter is sure to have PEBS");
+	else
+		on_precise_counters(expect_both_to_write);
 }
 
 static void expect_full_buffer(struct precise *precise)

@@ -1,6 +1,5 @@
 /* The throttle protects the workload, and touches nothing but the sources that it holds. */
 #include "checks/throttle/overload.h"
-#include "drivers/apic/lapic.h"
 #include "kernel/source.h"
 
 /* Shorter than any handler, and no shorter than the errata allow. */
@@ -97,15 +96,10 @@ CHECK(throttle, counting, .needs = NEED_PMU)
 	overload_finish(&overload);
 }
 
-static void send_foreign_nmis(const struct overload *overload)
+static void send_foreign_nmis(struct overload *overload)
 {
-	check_allow_unclaimed(FOREIGN_NMIS);
-	for (unsigned sent = 0; sent < FOREIGN_NMIS; sent++) {
-		uint64_t nmis = overload_count(overload, STAT_NMIS);
-
-		lapic_send_nmi(this_cpu_index());
-		overload_expect(overload, STAT_NMIS, nmis + 1, "a foreign NMI arrives");
-	}
+	for (unsigned sent = 0; sent < FOREIGN_NMIS; sent++)
+		overload_send_foreign_nmi(overload);
 }
 
 /* Foreign NMIs spend none of the limit, and neither end a hold nor make it last. */

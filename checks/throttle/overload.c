@@ -1,6 +1,7 @@
 #include "checks/throttle/overload.h"
 
 #include "checks/runner/features.h"
+#include "drivers/apic/lapic.h"
 #include "drivers/pmu/pmi_probe.h"
 #include "kernel/samples.h"
 
@@ -94,6 +95,7 @@ void overload_start(struct overload *overload)
 
 	for (unsigned statistic = 0; statistic < STAT_COUNT; statistic++)
 		overload->before[statistic] = stat_here(statistic);
+	overload->foreign_nmis = 0;
 	overload->started = rdtsc();
 	sampling_start(&overload->config);
 	/* The driver's own probing is no part of the storm. */
@@ -102,17 +104,40 @@ void overload_start(struct overload *overload)
 	overload->before[STAT_CLAIMED] += probes;
 }
 
-static void stop(void)
+bool overload_send_foreign_nmi(struct overload *overload)
+{
+	uint64_t nmis = overload_count(overload, STAT_NMIS), unclaimed = stat_here(STAT_UNCLAIMED);
+
+	overload->foreign_nmis++;
+	check_allow_unclaimed(1);
+	lapic_send_nmi(this_cpu_index());
+	overload_expect(overload, STAT_NMIS, nmis + 1, "a foreign NMI arrives");
+	return stat_here(STAT_UNCLAIMED) > unclaimed;
+}
+
+/*
+ * With several signals, one NMI can serve another's overflow. If that other is then later than any
+ * that probing saw, or the CPU is away meanwhile, no claim policy can know it.
+ */
+static void stop(const struct overload *overload)
 {
 	irq_enable();
 	sampling_stop();
+
+	uint64_t unclaimed = overload_count(overload, STAT_UNCLAIMED);
+
+	if (unclaimed > overload->foreign_nmis &&
+	    (overload->config.counters > 1 || count_bits(overload->config.sources) > 1)) {
+		check_allow_unclaimed(unclaimed - overload->foreign_nmis);
+		check_disturbed("an NMI came too late to be matched with its overflow");
+	}
 }
 
 void overload_finish(struct overload *overload)
 {
 	const struct sampling_config *config = &overload->config;
 
-	stop();
+	stop(overload);
 
 	uint64_t limit = overload_limit(overload), sources = count_bits(config->sources);
 	uint64_t whole_windows = (rdtsc() - overload->started) / (clock_hz() / config->hz);
@@ -185,7 +210,7 @@ static bool calibrate(struct overload *overload, struct sampling_config config, 
 
 	if (is_timed)
 		reaches(&trial, STAT_PMIS, wanted, 0);
-	stop();
+	stop(&trial);
 	if (!interrupts)
 		check_hint(HINT_PMI_LOST);
 	if (!is_timed)

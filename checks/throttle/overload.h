@@ -12,7 +12,7 @@
 struct overload {
 	/* A check may change it until the start, but only so that the limit is easier to reach. */
 	struct sampling_config config;
-	uint64_t started;
+	uint64_t started, foreign_nmis;
 	uint64_t before[STAT_COUNT];
 };
 
@@ -48,6 +48,8 @@ bool overload_await(const struct overload *overload, enum statistic statistic, u
 /* The same, where it is wrong: no host holds back a guest's interrupts for so long. */
 bool overload_expect(const struct overload *overload, enum statistic statistic, uint64_t count,
 		     const char *what);
+/* Expects it to arrive, and says whether it was logged as unclaimed. */
+bool overload_send_foreign_nmi(struct overload *overload);
 /* Expects of a held source that the next window brings interrupts again. */
 bool overload_expect_resume(const struct overload *overload);
 

@@ -123,6 +123,9 @@ static uint64_t distance(const struct vpmu *pmu, enum unit unit)
 		return VPMU_NEVER;
 	if (state->control & valid_bit[unit] && !COUNTER_HAS_FAULT(pmu, unit, IBS_OVERWRITES))
 		return VPMU_NEVER - 1;
+	if (HAS_FAULT(pmu, IBS_UNITS_EXCLUDE) &&
+	    (pmu->ibs_op.control & OP_VALID || pmu->ibs_fetch.control & FETCH_VALID))
+		return VPMU_NEVER - 1;
 	if (COUNTER_HAS_FAULT(pmu, unit, IBS_WRONG_PERIOD))
 		period *= 2;
 	return state->count < period ? period - state->count : 1;

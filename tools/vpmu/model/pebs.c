@@ -148,6 +148,8 @@ void vpmu_pebs_assist(struct vpmu *pmu, uint64_t counters, const struct vpmu_run
 
 	if (HAS_FAULT(pmu, PEBS_LOSES_RECORDS) && !vpmu_random(pmu, 8))
 		recorded &= ~vpmu_faulty_counters(pmu, FAULT_PEBS_LOSES_RECORDS);
+	if (HAS_FAULT(pmu, PEBS_ONE_COUNTER))
+		recorded &= pmu->pebs_enable & -pmu->pebs_enable;
 	if (recorded && store_record(pmu, recorded, run)) {
 		interrupts =
 			!(pmu->global_status & STATUS_BUFFER) && !HAS_FAULT(pmu, PEBS_NO_INTERRUPT);
