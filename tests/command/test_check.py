@@ -66,6 +66,18 @@ def test_text_from_a_log_stays_text(pmicheck):
     assert shown in ElementTree.parse("a.xml").find(".//testcase[@name='<i>']/failure").text
 
 
+def test_many_failing_cpus_are_explained_briefly(pmicheck):
+    log = LogWriter(cpus=64)
+    for cpu in range(64):
+        observed = 0 if cpu < 40 else cpu
+        log.record("failure", f"check=a.b cpu={cpu} what=pmis expected=1 observed={observed}")
+        log.record("registers", f"check=a.b cpu={cpu} status=0x1")
+        log.record("hint", 'check=a.b fault="PMI lost"')
+    output = pmicheck("check", "-", input=log.result("a.b", "fail").end()).stdout
+    assert "cpu=0-39: pmis: expected 1, observed 0" in output and "and 17 more" in output
+    assert output.count("PMI lost") == output.count("status=0x1") == 1
+
+
 def test_known_failures_file(pmicheck):
     Path("known").write_text("\ufeff# Our hypervisor\r\n\r\npmi.lvt_mask  # Reported\r\n")
     assert pmicheck("check", "-", "--known-failures", "known", input=FAILED).returncode == 0

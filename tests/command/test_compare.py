@@ -21,10 +21,10 @@ def compare(pmicheck):
     return run
 
 
-def costs(*medians):
+def costs(*medians, n=100):
     log = LogWriter(cpus=len(medians))
     for cpu, median in enumerate(medians):
-        log.record("measure", f"name=pmi.cost cpu={cpu} unit=ns n=100 median={median} "
+        log.record("measure", f"name=pmi.cost cpu={cpu} unit=ns n={n} median={median} "
                    f"p99={median + 50} max=9000")
     return log.result("bench").end()
 
@@ -48,6 +48,10 @@ def test_identity_then_verdicts_then_measurements(compare):
 def test_wide_scatter_needs_a_wider_gap(compare):
     assert compare(suite(skid=100, spread=4), suite(skid=130, spread=4)).returncode == 1
     assert compare(suite(skid=100, spread=900), suite(skid=130, spread=900)).returncode == 0
+
+
+def test_single_sample_needs_a_wider_gap(compare):
+    assert [compare(costs(4000, n=n), costs(5400, n=n)).returncode for n in (1, 100)] == [0, 1]
 
 
 def test_one_odd_cpu_is_seen(compare):

@@ -43,7 +43,7 @@ def test_text_from_a_log_stays_text(pmicheck):
     text = "<script>$x^{</script>{{7*7}}&amp;"
     log = LogWriter(options=text)
     log.record("failure", f"check={text} what={text} expected={text} {text}=1")
-    log.record("histogram", f"name={text} unit={text} buckets=1:1,{text}")
+    log.record("histogram", f"name={text} unit={text} buckets=1:2,{text}")
     log.record("note", f'name=n message="{text}\\x00"')
     pmicheck("report", "-", "-o", "a.html", input=log.result(text, "fail").end())
     page = Page("a.html")

@@ -9,6 +9,7 @@ from .judge import Judgement
 from .records import Record, Result
 
 UNEXPECTED_PASS = "passed, but is listed as a known failure"
+FAILURES_SHOWN = 8
 
 
 class Trouble(NamedTuple):
@@ -17,15 +18,36 @@ class Trouble(NamedTuple):
     details: list[str]
 
 
-def _describe(record: Record) -> list[str]:
-    if record.kind == "failure":
-        place = record.words("check", "what", "expected", "observed")
+def ranges(numbers: list[str]) -> str:
+    """Such as 0-3,8."""
+    runs: list[list[str]] = []
+    for number in numbers:
+        if runs and number.isdecimal() and str(int(number) - 1) == runs[-1][-1]:
+            runs[-1][1:] = [number]
+        else:
+            runs.append([number])
+    return ",".join("-".join(run) for run in runs)
+
+
+def _failures(records: list[Record]) -> Iterator[str]:
+    """CPUs that failed alike share a line."""
+    cpus: dict[str, list[str]] = {}
+    for record in records:
+        place = record.words("check", "cpu", "what", "expected", "observed")
         expected, observed = record.text("expected"), record.text("observed")
-        return [f"{place}: {record.text('what')}: expected {expected}, observed {observed}"]
-    if record.kind == "registers":
-        return ["  registers: " + record.words("check")]
-    linux = [f"  Linux would print: {record.text('linux')}"] if record.text("linux") else []
-    return [f"  consistent with: {record.text('fault')}", *linux]
+        text = f"{place}: {record.text('what')}: expected {expected}, observed {observed}"
+        cpus.setdefault(" " * bool(place) + text, []).append(record.text("cpu"))
+    for text, numbers in list(cpus.items())[:FAILURES_SHOWN]:
+        yield f"cpu={ranges(list(dict.fromkeys(numbers)))}{text}"
+    if len(cpus) > FAILURES_SHOWN:
+        yield f"and {len(cpus) - FAILURES_SHOWN} more in the log"
+
+
+def _hints(records: list[Record]) -> Iterator[str]:
+    for fault, linux in dict.fromkeys((it.text("fault"), it.text("linux")) for it in records):
+        yield f"consistent with: {fault}"
+        if linux:
+            yield f"Linux would print: {linux}"
 
 
 def details(judgement: Judgement, result: Result) -> list[str]:
@@ -34,14 +56,12 @@ def details(judgement: Judgement, result: Result) -> list[str]:
         return [UNEXPECTED_PASS]
     if result.status != "fail":
         return [result.reason] if result.reason else []
-    records = [
-        record
-        for kind in ("failure", "registers", "hint")
-        for record in judgement.boot.records(kind)
-        if record.text("check") == result.name
-    ]
-    records.sort(key=lambda record: record.number("seq"))
-    return [line for record in records for line in _describe(record)]
+    failures, hints, registers = (
+        [record for record in judgement.boot.records(kind) if record.get("check") == result.name]
+        for kind in ("failure", "hint", "registers")
+    )
+    first = [f"registers at the first failure: {it.words('check')}" for it in registers[:1]]
+    return [*_failures(failures), *_hints(hints), *first]
 
 
 def crash_details(boot: Boot) -> list[str]:

@@ -35,16 +35,6 @@ class Table(NamedTuple):
     left_out: int
 
 
-def _ranges(numbers: list[str]) -> str:
-    runs: list[list[str]] = []
-    for number in numbers:
-        if runs and number.isdecimal() and str(int(number) - 1) == runs[-1][-1]:
-            runs[-1][1:] = [number]
-        else:
-            runs.append([number])
-    return ", ".join("-".join(run) for run in runs)
-
-
 def _table(boot: Boot, kind: str) -> Table:
     """Rows that differ only in their CPU are shown as one."""
     merged: dict[tuple[tuple[str, str], ...], list[str]] = {}
@@ -54,7 +44,7 @@ def _table(boot: Boot, kind: str) -> Table:
         row = {key: it for key, it in fields.items() if key not in ("seq", "cpu", "apic")}
         merged.setdefault(tuple(row.items()), []).append(cpu)
     shown = list(merged.items())[:ROWS_SHOWN]
-    rows = [({"cpu": _ranges(cpus)} if any(cpus) else {}) | dict(row) for row, cpus in shown]
+    rows = [({"cpu": explain.ranges(cpus)} if any(cpus) else {}) | dict(row) for row, cpus in shown]
     columns = list(dict.fromkeys(key for row in rows for key in row))
     return Table(TABLES[kind], columns, rows, boot.counts[kind] - sum(len(it) for _, it in shown))
 
@@ -71,7 +61,11 @@ def _histograms(records: list[Record]) -> dict[tuple[str, str], Counter[int]]:
 
 def _section(judgement: Judgement, timeline: Timeline | None) -> dict[str, Any]:
     boot = judgement.boot
-    histograms = list(_histograms(boot.records("histogram")).items())
+    # One value from each CPU is no distribution.
+    histograms = [
+        (title, buckets) for title, buckets in _histograms(boot.records("histogram")).items()
+        if buckets.total() > boot.counts["cpu"]
+    ]
     return {
         "judgement": judgement,
         "boot": boot,

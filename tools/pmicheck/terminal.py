@@ -25,7 +25,8 @@ QUIET_KINDS = frozenset(
     "failure registers hint panic backtrace error end ready histogram heartbeat "
     "console clock timer smp pmu-entry".split()
 )
-FIRST_CPU_KINDS = frozenset({"cpu", "pmu"})
+FIRST_CPU_KINDS = frozenset({"cpu", "pmu", "measure"})
+CPUS_SHOWN = 8
 EVENTS_SHOWN = 3
 
 
@@ -140,4 +141,5 @@ class Narrator:
         if kind in EVENT_KINDS:
             self._shown[kind] += 1
             return self._shown[kind] <= EVENTS_SHOWN
-        return kind not in QUIET_KINDS and not (kind in FIRST_CPU_KINDS and record.number("cpu"))
+        cpus = 1 if kind in FIRST_CPU_KINDS else CPUS_SHOWN
+        return kind == "warning" or kind not in QUIET_KINDS and record.number("cpu") < cpus

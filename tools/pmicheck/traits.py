@@ -23,6 +23,9 @@ DRIFT = 0.05
 MEDIAN_ERRORS = 3 * 1.253 / 2.326
 P99_ERRORS = 3 * 9.95 / 3.912
 P99_SAMPLES = 200
+# Fewer samples than this do not show their own scatter.
+SCATTER_SAMPLES = 10
+UNKNOWN_NOISE = 0.25
 EXTREME = " on its "
 
 
@@ -91,6 +94,8 @@ def _measures(record: Record) -> Iterator[tuple[str, Figure]]:
     middle, high = record.number("median"), record.number("p99")
     if samples > 0:
         scatter = (high - middle) / sqrt(samples)
+        if samples < SCATTER_SAMPLES:
+            scatter = max(scatter, UNKNOWN_NOISE * middle / MEDIAN_ERRORS)
         yield f"{name} median ({unit})", _figure(middle, MEDIAN_ERRORS * scatter)
     if samples >= P99_SAMPLES:
         yield f"{name} p99 ({unit})", _figure(high, max(P99_ERRORS * scatter, 2 * DRIFT * high))
