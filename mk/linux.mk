@@ -10,9 +10,10 @@ LINUX_FLAGS := -std=gnu11 -O2 $(WARNINGS)
 
 # The package is only unpacked: installing it would change how this machine boots.
 $(LINUX)/vmlinuz:
-	@mkdir -p $(@D)
-	cd $(@D) && apt-get -qq download \
-		$$(apt-cache depends $(LINUX_PACKAGE) | awk '$$1 == "Depends:" { print $$2 }')
+	@mkdir -p $(@D) && rm -f $(@D)/*.deb
+	@cd $(@D) && apt-get -qq download \
+		$$(apt-cache depends $(LINUX_PACKAGE) | awk '$$1 == "Depends:" { print $$2 }') || \
+		{ echo "Cannot download Debian's $(LINUX_PACKAGE): try apt-get update" >&2; false; }
 	@dpkg-deb --fsys-tarfile $(@D)/*.deb | tar -xO --wildcards './boot/vmlinuz-*' >$@
 	@rm $(@D)/*.deb
 

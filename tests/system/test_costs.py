@@ -2,15 +2,13 @@
 
 import pytest
 
-from costs import CASES, LOSS_TARGET, per_pebs_record, storm_loss_on_pmicheck
+from costs import CASES, LOSS_TARGET, storm_loss_on_pmicheck
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_handler_is_within_its_budget(case):
     cost = case.on_pmicheck()
     assert 0 < cost.instructions <= case.budget.instructions
-    if case.measure is per_pebs_record and cost.accesses > case.budget.accesses:
-        pytest.xfail("Linux's batches are eight times as large")
     assert cost.accesses <= case.budget.accesses
 
 
