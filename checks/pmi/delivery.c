@@ -167,8 +167,7 @@ static void look_at_mask(const struct counter *counter)
 		if (!expect_run_over(counter, interrupting(counter)))
 			return;
 		trap_settle();
-		if (pmu->clear_msr)
-			wrmsr(pmu->clear_msr, counter->bit);
+		clear_overflow(counter);
 	}
 
 	uint32_t lvtpc = lapic_read(LAPIC_LVT_PERF) & LVT_SETTINGS;

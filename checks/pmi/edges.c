@@ -15,7 +15,7 @@ static bool expect_overflow_if_wrapped(const struct counter *counter)
 
 	bool is_right = expect_status(counter, has_wrapped ? counter->bit : 0, subject);
 
-	wrmsr(pmu_caps()->clear_msr, counter->bit);
+	clear_overflow(counter);
 	return is_right;
 }
 

@@ -8,6 +8,8 @@
 #define LONG_SERIES 64
 #define SERIES_PATIENCE_NS MILLISECONDS(60)
 #define WRAP_LOOK_TURNS 100
+/* Too long for a starved counter to get through. */
+#define RUN_OVER_PERIOD 1024
 
 #define HINT_NO_STATUS HINT("the counter wraps, but sets no status bit")
 
@@ -121,7 +123,7 @@ bool expect_wrap(const struct counter *counter, bool crowded)
 
 bool expect_run_over(const struct counter *counter, uint64_t select)
 {
-	counter_write(counter, -SHORT_PERIOD);
+	counter_write(counter, -RUN_OVER_PERIOD);
 	counter_program(counter, select);
 
 	bool has_wrapped = expect_wrap(counter, false);

@@ -37,7 +37,7 @@ static void freeze_and_thaw(const struct counter *counter)
 		other = counter;
 	if (!expect_run_over(counter, interrupting(counter) & ~SELECT_INTERRUPT))
 		return;
-	wrmsr(pmu->clear_msr, counter->bit);
+	clear_overflow(counter);
 	counter_program(other, select_for(steady_event(other)));
 	if (!expect_motion(other, true, "after an overflow with no PMI"))
 		return;

@@ -18,9 +18,12 @@
 
 static bool overflow_in_series(const struct counter *counter)
 {
-	/* Only a counter whose first PMI comes in time is worth the patience. */
+	/* Only a counter that counts, and whose first PMI comes in time, is worth the patience. */
 	check_about(counter, NULL);
-	if (!expect_overflows(counter, interrupting(counter), 20 * SERIES_PERIOD, 1))
+	if (!expect_run_over(counter, interrupting(counter) & ~SELECT_INTERRUPT))
+		return false;
+	clear_overflow(counter);
+	if (!expect_overflows(counter, interrupting(counter), SERIES_PERIOD, 1))
 		return false;
 	check_about(counter, "one overflow of a long series");
 	return expect_overflows(counter, interrupting(counter),

@@ -3,7 +3,7 @@
 
 static bool expect_cleared(const struct counter *counter, uint64_t others)
 {
-	wrmsr(pmu_caps()->clear_msr, counter->bit);
+	clear_overflow(counter);
 	return expect_status(counter, others, "after its bit was cleared");
 }
 

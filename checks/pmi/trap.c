@@ -13,6 +13,12 @@ uint64_t overflow_status(void)
 	return pmu->status_msr ? rdmsr(pmu->status_msr) & pmu->offered & ~pmu->firmware_owned : 0;
 }
 
+void clear_overflow(const struct counter *counter)
+{
+	if (pmu_caps()->clear_msr)
+		wrmsr(pmu_caps()->clear_msr, counter->bit);
+}
+
 static void stop_everything(const struct pmu *pmu)
 {
 	lapic_write(LAPIC_LVT_PERF, LVT_NMI | LVT_MASKED);
@@ -39,10 +45,8 @@ static const struct counter *collect(struct pmi_trap *mine, const struct pmu *pm
 		if (mine->skid)
 			distribution_add(mine->skid, value);
 		mine->overflows++;
-		if (pmu->status_msr) {
-			mine->without_status += !(overflow_status() & counter->bit);
-			wrmsr(pmu->clear_msr, counter->bit);
-		}
+		mine->without_status += pmu->status_msr && !(overflow_status() & counter->bit);
+		clear_overflow(counter);
 		counter_write(counter, 0);
 		if (mine->reloads_left) {
 			mine->reloads_left--;

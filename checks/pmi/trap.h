@@ -62,6 +62,8 @@ static inline uint64_t interrupting(const struct counter *counter)
 
 /* Our counters' bits of the global status, or 0 if there is none. */
 uint64_t overflow_status(void);
+/* In the global status, if there is one. */
+void clear_overflow(const struct counter *counter);
 /* A failure resets the PMU, to see whether the status can be cleared at all. */
 bool expect_status(const struct counter *counter, uint64_t expected, const char *subject);
 
