@@ -140,6 +140,15 @@ TEST(hybrid_cores_differ_only_in_leaf_23)
 	}
 }
 
+TEST(only_hybrid_performance_cores_can_enable_metrics)
+{
+	for (unsigned cpu = 0; cpu < 2; cpu++) {
+		boot("intel-hybrid", cpu);
+		assert_int_equal(vpmu_wrmsr(&pmu, 0x38f, UINT64_C(1) << 48),
+				 cpu ? VPMU_GP : VPMU_OK);
+	}
+}
+
 static void arm_intel(unsigned period)
 {
 	WRITE(0xc1, -period);

@@ -44,6 +44,7 @@ enum {
 
 #define PEBS_LOAD_LATENCY BITS(35, 32)
 #define PEBS_GROUPS (BITS(3, 0) | BITS(28, 24))
+#define CONTROL_METRICS BIT(48)
 #define INUSE_PMI BIT(63)
 
 static bool in_bank(uint32_t msr, uint32_t first)
@@ -172,6 +173,14 @@ static uint64_t fixed_control_bits(const struct vpmu *pmu)
 	return bits;
 }
 
+/* Meteor Lake's performance cores have top-down metrics without saying so, and Linux knows. */
+static uint64_t global_control_bits(const struct vpmu *pmu)
+{
+	bool has_metrics = has_trait(pmu, VPMU_HYBRID) && !is_efficiency_core(pmu);
+
+	return pmu->present | (has_metrics ? CONTROL_METRICS : 0);
+}
+
 static uint64_t status_bits(const struct vpmu *pmu)
 {
 	unsigned version = pmu->profile->version;
@@ -210,7 +219,7 @@ static enum vpmu_result access_global(const struct access *access, uint32_t msr)
 			pmu->unselected &= GENERAL_COUNTERS;
 		return read_write(access, &pmu->fixed_control, fixed_control_bits(pmu));
 	case GLOBAL_CTRL:
-		return read_write(access, &pmu->global_control, pmu->present);
+		return read_write(access, &pmu->global_control, global_control_bits(pmu));
 	case GLOBAL_STATUS:
 		if (!access->write)
 			return read_only(access, vpmu_read_status(pmu));
