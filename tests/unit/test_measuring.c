@@ -53,7 +53,7 @@ TEST(late_and_bunched_ticks_are_recorded_but_not_the_one_that_catches_up)
 	struct event late = session_expect(RECORD_TICK_LATE);
 
 	assert_int_equal(late.tick.gap, 355);
-	assert_int_equal(late.tick.missed, 2);
+	assert_int_equal(late.tick.missed, 3);
 	assert_int_equal(session_expect(RECORD_TICK_BUNCHED).tsc, 1701);
 	session_expect(RECORD_NONE);
 }

@@ -170,7 +170,8 @@ TEST(sampling_adapts_to_how_the_machine_really_masks)
 		{"intel", "lvt-not-masked"},  {"intel-v1", "lvt-not-masked"},
 		{"amd", "lvt-masked-on-amd"}, {"amd-v2", "lvt-masked-on-amd"},
 		{"intel-v3", "early-unmask"}, {"intel", "cond-changed"},
-		{"amd", "late-nmi"},          {"amd", "long-skid"}};
+		{"amd", "late-nmi"},          {"amd", "long-skid"},
+		{"amd-v2", "back-to-back"},   {"amd", "back-to-back"}};
 
 	for (unsigned i = 0; i < 2 * ARRAY_SIZE(machines); i++) {
 		storm_with(machines[i / 2][0], machines[i / 2][1],

@@ -203,6 +203,23 @@ TEST(an_overdraft_is_taken_from_the_next_window)
 	assert_int_equal(signals_in(1), 4);
 }
 
+static void tick_and_return_slowly(const struct interrupt_frame *frame)
+{
+	tick_handle(frame);
+	machine_work(3000);
+}
+
+/* Each window's ten PMIs take longer than a tick, so the next is due before this one returns. */
+TEST(interrupts_that_fill_whole_windows_do_not_starve_other_code)
+{
+	session_boot("intel");
+	machine.access_cost = MICROSECONDS(100);
+	machine.tick = tick_and_return_slowly;
+	session_start("period=200 rate=2500 counters=2");
+	machine_work(MICROSECONDS(10));
+	assert_in_range(stat_here(STAT_WINDOWS), 3, 12);
+}
+
 TEST(budget_follows_the_cost_up_and_down_and_obeys_the_rate)
 {
 	session_boot("intel");
