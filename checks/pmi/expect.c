@@ -53,8 +53,9 @@ bool expect_served(void)
 {
 	bool crowded = count_bits(trap.watched) > 1;
 	uint64_t seen = trap.overflows, idle = 0;
+	uint64_t series_patience = MAX(attempt_patience(SERIES_PATIENCE_NS), PATIENCE_NS);
 
-	while (idle < (seen < LONG_SERIES ? PATIENCE_NS : SERIES_PATIENCE_NS) &&
+	while (idle < (seen < LONG_SERIES ? PATIENCE_NS : series_patience) &&
 	       !spin_until_set(&trap.done, LOOK_NS)) {
 		idle += LOOK_NS;
 		if (shared_read(trap.overflows) == seen)

@@ -3,6 +3,9 @@
 #define ATTEMPTS_MAX 32
 /* Rests double up to this one, which outlasts any host's tick and so its throttle. */
 #define LAST_REST_NS MILLISECONDS(16)
+/* A PMU that has failed so many checks is broken throughout, and gets shorter waits. */
+#define HOPELESS_FAILURES 3
+#define HOPELESS_DIVISOR 8
 #define TURNS_PER_LOOK 250
 
 struct excuses {
@@ -12,6 +15,7 @@ struct excuses {
 };
 
 static PER_CPU struct excuses per_cpu_excuses;
+static PER_CPU uint64_t failed_checks;
 /* What the host's watchdog has been seen to take. */
 static PER_CPU bool watchdog_seen;
 static PER_CPU uint64_t watchdog_counter;
@@ -29,6 +33,13 @@ void attempt_starved(const struct counter *counter, bool crowded)
 	if (!crowded)
 		excuses->starved_alone |= counter->bit;
 	check_hint(HINT_STARVED);
+}
+
+uint64_t attempt_patience(uint64_t ns)
+{
+	if (check_has_failed())
+		return 0;
+	return this_cpu_read(failed_checks) < HOPELESS_FAILURES ? ns : ns / HOPELESS_DIVISOR;
 }
 
 bool spin_until_set(const uint64_t *word, uint64_t ns)
@@ -66,8 +77,10 @@ static bool needs_another(struct attempts *attempts)
 
 	bool is_final = attempts->strikes == attempts->strikes_allowed;
 
-	if (is_final && !is_watchdog)
+	if (is_final && !is_watchdog) {
+		this_cpu_add(failed_checks, !attempts->before.failures);
 		return false;
+	}
 	report_go_back(attempts->before);
 	if (is_watchdog && (is_final || is_known)) {
 		this_cpu_write(watchdog_seen, true);
@@ -80,9 +93,9 @@ static bool needs_another(struct attempts *attempts)
 		check_disturbed(excuses->disturbance);
 		return false;
 	}
-	if (!excuses->disturbance && !check_has_failed())
-		spin_until_set(&never,
-			       LAST_REST_NS >> (attempts->strikes_allowed - attempts->strikes - 1));
+	if (!excuses->disturbance)
+		spin_until_set(&never, attempt_patience(LAST_REST_NS) >>
+					       (attempts->strikes_allowed - attempts->strikes - 1));
 	return true;
 }
 

@@ -34,6 +34,9 @@ void attempt_disturbed(const char *reason);
  */
 void attempt_starved(const struct counter *counter, bool crowded);
 
+/* How much of a wait for the host to let go is still worth it, after what has already failed. */
+uint64_t attempt_patience(uint64_t ns);
+
 /*
  * Spins until the word is not 0, and says whether it came to that. The time passes both on the TSC
  * and in instructions, so a host that takes the core away does not shorten it.
