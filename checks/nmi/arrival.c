@@ -18,9 +18,9 @@
 #define STAY_NS MILLISECONDS(1)
 #define OPCODE_HLT 0xf4
 #define TRIAL_HZ 5000
-#define BACKSTOP_HZ 4
+#define BACKSTOP_HZ 2
 /* Shorter than the backstop, and longer than a host keeps a CPU waiting several times over. */
-#define WAKE_NS MILLISECONDS(200)
+#define WAKE_NS MILLISECONDS(450)
 #define OVERSLEEPS_MAX 4
 
 static bool expect_next(uint64_t before)
@@ -54,7 +54,7 @@ static bool leave_one_unclaimed(void)
 	check_allow_unclaimed(1);
 	nmi_timer_open();
 	nmi_timer_arm(LEAD_NS);
-	(void)SPIN_UNTIL(stat_here(STAT_NMIS) != before, HOST_PATIENCE_NS);
+	(void)WAIT_IDLY(stat_here(STAT_NMIS) != before, HOST_PATIENCE_NS);
 	nmi_timer_close();
 	return expect_nmis(stat_here(STAT_NMIS) - before, 1) &&
 	       EXPECT_EQ(stat_here(STAT_CLAIMED) - claimed, 0);
@@ -135,7 +135,7 @@ static bool tick_works(void)
 
 	tick_start(TRIAL_HZ);
 
-	bool has_ticked = SPIN_UNTIL(stat_here(STAT_TICKS) != ticks, HOST_PATIENCE_NS);
+	bool has_ticked = WAIT_IDLY(stat_here(STAT_TICKS) != ticks, HOST_PATIENCE_NS);
 
 	tick_stop();
 	return has_ticked;

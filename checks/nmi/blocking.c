@@ -1,11 +1,12 @@
 /* What becomes of NMIs that are raised while the handler runs. */
 #include "checks/nmi/listener.h"
 #include "checks/runner/check.h"
+#include "checks/runner/crew.h"
 #include "checks/sampling.h"
 #include "drivers/apic/lapic.h"
 #include "kernel/stats.h"
 
-#define ROUNDS 8
+#define ROUNDS crew_share(8)
 #define NO_SUCH_COUNTER 0x3fff00ff
 
 /* What the handler of a trial's first NMI does, and what it saw. */

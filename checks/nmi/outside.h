@@ -18,7 +18,7 @@ enum sender {
 void outside_run(unsigned senders, bool (*work)(void));
 
 /*
- * For that work and its NMI handler: one NMI, after at least so long. It must have arrived before
+ * For that work or its NMI handler: one NMI, after at least so long. It must have arrived before
  * the next request, and before the work returns.
  */
 void outside_request(uint64_t ns);

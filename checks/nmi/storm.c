@@ -3,18 +3,15 @@
 #include "checks/nmi/outside.h"
 #include "checks/runner/check.h"
 #include "checks/runner/crew.h"
-#include "checks/runner/waiting.h"
 
 #define STORM_NMIS 1024
 /* Where NMIs are slow to come, fewer have to do. */
 #define STORM_NS (MILLISECONDS(40) / cpu_count)
-#define GAP_NS MICROSECONDS(2)
-#define GAP_SPREAD 61
+#define GAP_NS MICROSECONDS(1)
 #define BATCH 256
 #define STEP 3
 
 static PER_CPU uint64_t increments, sum;
-static PER_CPU uint64_t storm_deadline, last_nmi;
 
 static void update(void)
 {
@@ -22,40 +19,34 @@ static void update(void)
 	this_cpu_add(sum, STEP);
 }
 
-/* The gap varies, so that the NMIs do not keep step with the loop. */
-static void update_and_ask_again(const struct interrupt_frame *frame)
+static void update_in_handler(const struct interrupt_frame *frame)
 {
 	(void)frame;
 	update();
-	if (this_cpu_read(last_nmi))
-		return;
-	if (heard() >= crew_share(STORM_NMIS) || deadline_passed(this_cpu_read(storm_deadline)))
-		this_cpu_write(last_nmi, heard());
-	else
-		outside_request(GAP_NS + heard() % GAP_SPREAD);
 }
 
-/* Repeats the work until the storm is over, and returns how often it ran. */
+/*
+ * Repeats the work until the storm is over, and returns how often it ran. The work asks for each
+ * NMI itself, since NMIs that asked for the next could leave it no time to run.
+ */
 static uint64_t weather_storm(void (*work)(void))
 {
-	uint64_t runs = 0, deadline = deadline_in(STORM_NS);
+	uint64_t runs = 0, requests = 0, deadline = deadline_in(STORM_NS);
 
 	this_cpu_write(increments, 0);
 	this_cpu_write(sum, 0);
-	this_cpu_write(last_nmi, 0);
-	this_cpu_write(storm_deadline, deadline);
-	listener_start(update_and_ask_again);
-	outside_request(GAP_NS);
-	for (; !this_cpu_read(last_nmi) && !deadline_passed(deadline); runs++) {
+	listener_start(update_in_handler);
+	do {
+		if (heard() == requests) {
+			requests++;
+			outside_request(GAP_NS + check_random(GAP_NS));
+		}
 		work();
+		runs++;
 		cpu_relax();
-	}
-
-	bool every_request_was_answered = AWAIT(this_cpu_read(last_nmi));
-	uint64_t nmis = listener_stop();
-
-	if (EXPECT(every_request_was_answered))
-		expect_nmis(nmis, this_cpu_read(last_nmi));
+	} while (heard() < crew_share(STORM_NMIS) && !deadline_passed(deadline));
+	await_nmis(this_cpu_index(), requests);
+	expect_nmis(listener_stop(), requests);
 	return runs;
 }
 

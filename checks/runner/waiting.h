@@ -43,9 +43,6 @@ static inline void wait_briefly(void)
 	cpu_relax();
 }
 
-/* As WAIT_UNTIL, in such turns. */
-#define SPIN_UNTIL(condition, ns) WAIT_UNTIL((condition) || (cpu_spin(WAIT_TURNS), false), ns)
-
 /* The rest is for AWAIT. */
 struct wait {
 	uint64_t spin_until, deadline;

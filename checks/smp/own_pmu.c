@@ -6,7 +6,6 @@
 #include "checks/nmi/listener.h"
 #include "checks/runner/check.h"
 #include "checks/runner/crew.h"
-#include "checks/runner/waiting.h"
 #include "drivers/apic/lapic.h"
 
 #define NEED_PMUS (NEED_SMP | NEED_PMU)
@@ -127,7 +126,7 @@ static const struct counter *overflow_any(uint64_t select_bits)
 			if (counter_has_wrapped(counter, counter_read(counter)))
 				return counter;
 		}
-		(void)SPIN_UNTIL(false, HOST_TICK_NS);
+		delay(HOST_TICK_NS);
 	}
 	check_untested("no counter of instructions overflowed");
 	return NULL;
@@ -182,7 +181,7 @@ static void take_own_pmi(void)
 
 	while (heard() == before && overflows < OVERFLOW_TRIES) {
 		if (overflows)
-			(void)SPIN_UNTIL(false, HOST_TICK_NS);
+			delay(HOST_TICK_NS);
 		pmu_reset();
 		lapic_write(LAPIC_LVT_PERF, LVT_NMI);
 		if (!overflow_any(SELECT_INTERRUPT))

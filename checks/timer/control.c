@@ -74,7 +74,7 @@ static void hold_off(void)
 	irq_disable();
 	stopwatch_start(LVT_TIMER_ONE_SHOT, 0, SHOT_NS);
 
-	bool became_pending = SPIN_UNTIL(timer_is_pending(), HOST_PATIENCE_NS);
+	bool became_pending = WAIT_IDLY(timer_is_pending(), HOST_PATIENCE_NS);
 	uint64_t while_held_off = timer_interrupts();
 
 	irq_enable();

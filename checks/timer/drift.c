@@ -5,6 +5,8 @@
 
 #define DRIFTING_SERIES 4
 #define TRIES_ALONE 5
+/* Ticks merge while a CPU is held up, and the series then takes longer. */
+#define BUSY_EXTRA_NS MILLISECONDS(100)
 
 /* In shortest periods. Short ones fit into a time slice, and jitter matters less to long ones. */
 static const unsigned periods[] = {1, 2, 1, 2, 4, 8, 32};
@@ -17,10 +19,10 @@ static bool take_series(uint64_t ns, struct series *series)
 {
 	struct countdown period = stopwatch_start(LVT_TIMER_PERIODIC, 0, ns);
 	uint64_t end = period.start + SERIES_TICKS * period.length, times[SERIES_TICKS];
+	uint64_t busy_until = deadline_in(2 * ns * SERIES_TICKS + BUSY_EXTRA_NS);
 
-	if (!halts)
-		(void)SPIN_UNTIL(timer_interrupts() >= SERIES_TICKS,
-				 2 * SERIES_TICKS * ns + MILLISECONDS(100));
+	while (!halts && timer_interrupts() < SERIES_TICKS && !deadline_passed(busy_until))
+		wait_briefly();
 	if (!expect_interrupts_by(SERIES_TICKS, end))
 		return false;
 	for (unsigned tick = 0; tick < SERIES_TICKS; tick++)
