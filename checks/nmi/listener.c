@@ -79,3 +79,15 @@ bool expect_nmis(uint64_t nmis, uint64_t expected)
 		check_hint(HINT_NMI_BURST);
 	return nmis == expected;
 }
+
+bool expect_nmi_after(uint64_t before)
+{
+	return expect_nmis(await_nmis(this_cpu_index(), before + 1), before + 1);
+}
+
+bool listener_finish(void)
+{
+	uint64_t expected = heard(), nmis = listener_stop();
+
+	return !check_has_failed() && expect_nmis(nmis, expected);
+}

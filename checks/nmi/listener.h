@@ -26,6 +26,10 @@ uint64_t await_nmis(unsigned cpu, uint64_t count);
 
 /* Expects an exact count, and names the known fault if there are more. */
 bool expect_nmis(uint64_t nmis, uint64_t expected);
+/* Waits for this CPU's count to go from `before` to exactly one more. */
+bool expect_nmi_after(uint64_t before);
+/* Stops, and expects no straggler. Returns whether the check still holds. */
+bool listener_finish(void);
 
 /*
  * Fills the registers and flags with a pattern, executes an IRET, and spins. Returns 0 if all are

@@ -3,6 +3,10 @@
 
 #include "kernel/base.h"
 
+/* Time for the CPU to get into some state. It doubles whenever the NMI has missed that. */
+#define LEAD_NS MICROSECONDS(20)
+#define MISSES_MAX 11
+
 enum sender {
 	SENDER_TIMER,
 	SENDER_CPU,

@@ -27,11 +27,7 @@ static void request_many(unsigned count)
 	listener_start(NULL);
 	for (unsigned sent = 0; sent < count && request_one(); sent++)
 		;
-
-	uint64_t nmis = listener_stop();
-
-	if (!check_has_failed())
-		expect_nmis(nmis, count);
+	listener_finish();
 }
 
 /* Each of a thousand NMIs that a CPU sends itself arrives exactly once, and needs no EOI. */

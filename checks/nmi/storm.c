@@ -45,8 +45,8 @@ static uint64_t weather_storm(void (*work)(void))
 		runs++;
 		cpu_relax();
 	} while (heard() < crew_share(STORM_NMIS) && !deadline_passed(deadline));
-	await_nmis(this_cpu_index(), requests);
-	expect_nmis(listener_stop(), requests);
+	expect_nmi_after(requests - 1);
+	listener_finish();
 	return runs;
 }
 

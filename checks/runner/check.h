@@ -103,5 +103,8 @@ bool cpu_has(enum feature feature);
  * that CPU is still busy, or was lost to an earlier check.
  */
 bool check_dispatch(unsigned cpu, void (*work)(void *argument), void *argument);
-/* Waits for that work. If the CPU never finishes, it returns false and the check fails. */
+/*
+ * Waits for that work, using the tick, so the caller must not be sampling. If the CPU never
+ * finishes, it returns false and the check fails.
+ */
 bool check_join(unsigned cpu);

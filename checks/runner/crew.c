@@ -5,51 +5,25 @@
 
 #define MEETING_PATIENCE_NS (2 * HOST_PATIENCE_NS)
 
-static void (*common_work)(void *argument);
 static unsigned members, arrivals;
 static bool has_broken_up;
 static PER_CPU unsigned meetings;
-static PER_CPU bool is_working;
+static bool (*question)(void);
 static bool answer;
-
-static void work_and_report(void *argument)
-{
-	this_cpu_write(meetings, 0);
-	common_work(argument);
-	shared_write(*this_cpu_ptr(is_working), false);
-	wait_notify(0);
-}
-
-static bool hand_over(unsigned cpu, void *argument)
-{
-	bool *theirs = per_cpu_ptr(is_working, cpu);
-
-	shared_write(*theirs, true);
-	if (check_dispatch(cpu, work_and_report, argument))
-		return true;
-	shared_write(*theirs, false);
-	return false;
-}
-
-/* check_join() spins, and has the last word on a CPU that takes too long. */
-static bool join(unsigned cpu)
-{
-	(void)AWAIT(!shared_read(*per_cpu_ptr(is_working, cpu)));
-	return check_join(cpu);
-}
 
 void crew_run(void (*work)(void *argument), void *argument)
 {
-	common_work = work;
 	arrivals = 0;
 	has_broken_up = false;
 	/* No meeting ends before the boot CPU, which starts last, has come. */
 	members = cpu_count;
-	for (unsigned cpu = cpu_count; cpu--;)
-		if (!hand_over(cpu, argument))
+	for (unsigned cpu = cpu_count; cpu--;) {
+		*per_cpu_ptr(meetings, cpu) = 0;
+		if (!check_dispatch(cpu, work, argument))
 			shared_write(members, members - 1);
+	}
 	for_each_cpu(cpu)
-		join(cpu);
+		check_join(cpu);
 }
 
 static bool all_have_met(unsigned times)
@@ -71,18 +45,16 @@ bool crew_meet(void)
 	return !shared_read(has_broken_up);
 }
 
-static void take_answer(void *work)
+static void take_answer(void *unused)
 {
-	answer = (*(bool (**)(void))work)();
+	(void)unused;
+	answer = question();
 }
 
 bool crew_ask(unsigned cpu, bool (*work)(void))
 {
-	static bool (*asked)(void);
-
-	asked = work;
-	common_work = take_answer;
-	return hand_over(cpu, &asked) && join(cpu) && answer;
+	question = work;
+	return check_dispatch(cpu, take_answer, NULL) && check_join(cpu) && answer;
 }
 
 unsigned crew_share(unsigned total)

@@ -2,6 +2,7 @@
 
 #include "checks/runner/features.h"
 #include "checks/runner/report.h"
+#include "checks/runner/waiting.h"
 #include "checks/sampling.h"
 #include "drivers/platform/smp.h"
 #include "drivers/pmu/ibs.h"
@@ -21,7 +22,7 @@ struct job {
 	uint64_t deadline;
 	uint64_t random;
 	uint64_t unclaimed_before;
-	bool is_lost;
+	bool is_running, is_lost;
 };
 
 static PER_CPU struct job job;
@@ -75,6 +76,8 @@ static void do_job(void *unused)
 	mine->deadline = deadline_in(PATIENCE_NS);
 	mine->work(mine->argument);
 	restore_cpu();
+	shared_write(mine->is_running, false);
+	wait_notify(0);
 }
 
 bool check_dispatch(unsigned cpu, void (*work)(void *argument), void *argument)
@@ -85,6 +88,7 @@ bool check_dispatch(unsigned cpu, void (*work)(void *argument), void *argument)
 		return false;
 	theirs->work = work;
 	theirs->argument = argument;
+	theirs->is_running = true;
 	if (cpu)
 		smp_dispatch(cpu, do_job, NULL);
 	else
@@ -93,11 +97,19 @@ bool check_dispatch(unsigned cpu, void (*work)(void *argument), void *argument)
 }
 
 /* Twice the patience, so that a CPU which is merely slow gives up by itself first. */
+static bool ends_in_time(unsigned cpu)
+{
+	const struct job *theirs = per_cpu_ptr(job, cpu);
+
+	return smp_is_idle(cpu) || (AWAIT_FOR(!shared_read(theirs->is_running), 2 * PATIENCE_NS) &&
+				    WAIT_UNTIL(smp_is_idle(cpu), PATIENCE_NS));
+}
+
 bool check_join(unsigned cpu)
 {
 	struct job *theirs = per_cpu_ptr(job, cpu);
 
-	if (cpu && !theirs->is_lost && !WAIT_UNTIL(smp_is_idle(cpu), 2 * PATIENCE_NS)) {
+	if (cpu && !theirs->is_lost && !ends_in_time(cpu)) {
 		theirs->is_lost = true;
 		report_print_failure(cpu, "the CPU ends the check", "in-time", "never");
 	}

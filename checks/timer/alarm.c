@@ -7,6 +7,7 @@
 #define FIRST_ALARM_NS MILLISECONDS(1)
 #define LONGEST_ALARM_NS MILLISECONDS(50)
 
+static void (*common_work)(void);
 static uint64_t began_at;
 static bool is_wanted, is_armed;
 
@@ -46,18 +47,17 @@ void timer_checks_end(void)
 	nmi_timer_close();
 }
 
-static void work_and_stop(void *work)
+static void work_and_stop(void *unused)
 {
-	(*(void (**)(void))work)();
+	(void)unused;
+	common_work();
 	stopwatch_reset();
 }
 
 void time_on_every_cpu(void (*work)(void))
 {
-	static void (*shared_work)(void);
-
-	shared_work = work;
+	common_work = work;
 	timer_checks_begin();
-	crew_run(work_and_stop, &shared_work);
+	crew_run(work_and_stop, NULL);
 	timer_checks_end();
 }
