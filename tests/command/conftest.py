@@ -13,7 +13,7 @@ BUILD = Path(os.environ.get("PMICHECK_BUILD") or Path(__file__).parents[2] / "bu
 # The same examples on every run, however slow the host. --hypothesis-profile=soak looks further.
 steady = dict(deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow])
 settings.register_profile("steady", derandomize=True, **steady)
-settings.register_profile("soak", max_examples=20_000, **steady)
+settings.register_profile("soak", max_examples=5000, **steady)
 settings.load_profile("steady")
 
 

@@ -41,6 +41,8 @@ FORMS = {
     "cr": line_ends(b"\r"),
     "lf cr": line_ends(b"\n\r"),
     "cr cr lf": line_ends(b"\r\r\n"),
+    "editor": line_ends(b"^M\n"),
+    "syslog": line_ends(b"#015\n"),
     "telnet": line_ends(b"\r\x00\n"),
     "double spaced": line_ends(b"\n\n"),
     "padded": line_ends(b"   \t\r\n"),

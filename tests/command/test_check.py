@@ -117,7 +117,8 @@ def serial(program, tmp_path):
 
     def start(*words):
         process = subprocess.Popen(
-            [program, "check", os.ttyname(theirs), *words], stdout=subprocess.PIPE, text=True)
+            [program, "check", os.ttyname(theirs), *words], stdout=subprocess.PIPE, text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))  # CI may ignore it.
         processes.append(process)
         assert process.stdout.readline().startswith("reading")
         return process, line

@@ -21,8 +21,8 @@ KERNEL_LINE = re.compile(
 _NOTICE = re.compile(rb"\[(?:-- |SOL )[^\]\n]{0,200}\]\r*$", re.MULTILINE)
 # Serial lines add NULs (padding, breaks, telnet's CR NUL) and XON and XOFF.
 _LINE_NOISE = b"\x00\x11\x13"
-# What a space becomes when it is copied from a web page or a mail.
-_NO_BREAK_SPACE = "\xa0".encode()
+# A space as copied from a web page or a mail, and a CR as an editor and syslog spell it.
+_RESPELLINGS = {"\xa0".encode(): b" ", b"^M\n": b"\n", b"#015\n": b"\n"}
 
 Line = re.Match[bytes] | None
 
@@ -69,7 +69,9 @@ def kernel_lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, Line]]:
     for block in _blocks(chunks):
         if block is None:
             raise EndlessLine(first)
-        block = block.translate(None, _LINE_NOISE).replace(_NO_BREAK_SPACE, b" ")
+        block = block.translate(None, _LINE_NOISE)
+        for spelling, meaning in _RESPELLINGS.items():
+            block = block.replace(spelling, meaning)
         block = begun + _ESCAPE.sub(b"", block)
         lines = block.split(b"\n")
         begun = _rejoin(lines) if _NOTICE.search(block) else b""
