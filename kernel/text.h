@@ -26,8 +26,8 @@ bool span_to_number(struct span span, uint64_t *number);
 /* `*` matches any run of characters and `?` any one. */
 bool glob_matches(struct span pattern, const char *text);
 
-void *memcpy(void *restrict to, const void *restrict from, size_t size);
-void *memmove(void *to, const void *from, size_t size);
-void *memset(void *to, int byte, size_t size);
-int memcmp(const void *left, const void *right, size_t size);
-size_t strlen(const char *text);
+void *memcpy(void *restrict, const void *restrict, size_t);
+void *memmove(void *, const void *, size_t);
+void *memset(void *, int, size_t);
+int memcmp(const void *, const void *, size_t);
+size_t strlen(const char *);

@@ -61,17 +61,12 @@ FUNCTION(call_in_ring3)
 	iret_into SELECTOR_USER_CODE, SELECTOR_USER_DATA
 	xchg %rdi, %rsi
 	call *%rsi
-	int $VECTOR_LEAVE_RING3
+	/* exception.c resumes after this in ring 0. Not every hypervisor can emulate an INT. */
+LABEL(leave_ring3)
+	ud2
 	pop %rbp
 	ret
 END(call_in_ring3)
-
-/* The gate behind that INT: it returns to its caller, but in ring 0. */
-FUNCTION(leave_ring3_entry)
-	movq $SELECTOR_KERNEL_CODE, 8(%rsp)
-	movq $SELECTOR_KERNEL_DATA, 32(%rsp)
-	iretq
-END(leave_ring3_entry)
 
 FUNCTION(cpu_switch_stack)
 	mov %rdi, %rsp

@@ -3,7 +3,9 @@
 #include "arch/x86/layout.h"
 #include "arch/x86/percpu.h"
 
-extern const char tries_start[], try_failed[];
+#define UD2_SIZE 2
+
+extern const char tries_start[], try_failed[], leave_ring3[];
 
 static PER_CPU const char *raised_message;
 
@@ -54,6 +56,12 @@ FOR_ASSEMBLY void exception_handle(struct exception_frame *frame)
 {
 	uintptr_t address;
 
+	if (frame->rip == (uintptr_t)leave_ring3 && frame->vector == EXCEPTION_INVALID_OPCODE) {
+		frame->rip += UD2_SIZE;
+		frame->cs = SELECTOR_KERNEL_CODE;
+		frame->ss = SELECTOR_KERNEL_DATA;
+		return;
+	}
 	if (is_refused_try(frame)) {
 		frame->rip = (uintptr_t)try_failed;
 		return;

@@ -1,4 +1,4 @@
-/* CPU exceptions. All are fatal, except in try_rdmsr() and its kin. */
+/* CPU exceptions. All are fatal, except in try_rdmsr() and its kin and at the end of ring 3. */
 #pragma once
 
 #include "arch/x86/bits.h"

@@ -12,15 +12,15 @@
 /* Without the spaces that pad it on either side. */
 static void copy_text(char *to, const void *registers, size_t size)
 {
-	const char *from = registers;
 	size_t length = 0;
 
-	for (size_t i = 0; i < size && from[i]; i++)
-		if (length || from[i] != ' ')
-			to[length++] = from[i];
+	__builtin_memcpy(to, registers, size);
+	for (size_t i = 0; i < size && to[i]; i++)
+		if (length || to[i] != ' ')
+			to[length++] = to[i];
 	while (length && to[length - 1] == ' ')
 		length--;
-	to[length] = 0;
+	__builtin_memset(to + length, 0, size + 1 - length);
 }
 
 static enum cpu_vendor vendor_named(const char name[13])

@@ -40,7 +40,6 @@
 
 #define EXCEPTION_COUNT 32
 #define VECTOR_COUNT 256
-#define VECTOR_LEAVE_RING3 0xd0
 /* The distance between the entry stubs of neighbouring vectors. */
 #define STUB_SIZE 16
 

@@ -2,7 +2,8 @@
 
 #include "arch/x86/io.h"
 
-#define WINDOW_START 0xffff800000000000
+/* Some hypervisors keep the start of the upper half for themselves. */
+#define WINDOW_START BIT(40)
 #define ENTRY_ADDRESS (LOW_BITS(52) & ~LOW_BITS(12))
 #define TOP_SHIFT 39
 #define PAGE_SHIFT 12
@@ -82,7 +83,7 @@ bool paging_is_mapped(uintptr_t address)
 {
 	uint64_t entry = paging_root();
 
-	if (address >= BIT(47) && address < WINDOW_START)
+	if (address >= BIT(47) && address < -BIT(47))
 		return false;
 	for (unsigned shift = TOP_SHIFT; shift >= PAGE_SHIFT; shift -= INDEX_BITS) {
 		entry = *entry_in(entry, address, shift);

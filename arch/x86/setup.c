@@ -14,7 +14,6 @@
 #define HANDLER_STACK_COUNT 5
 
 #define GATE_INTERRUPT 0x8e
-#define GATE_FROM_RING3 0x60
 #define SEGMENT_TSS (0x89UL << 40)
 
 enum interrupt_stack {
@@ -53,7 +52,7 @@ struct __attribute__((packed)) trampoline {
 };
 
 extern const char percpu_start[], percpu_end[], trampoline_start[], trampoline_end[];
-extern const char vector_entries[], nmi_entry[], leave_ring3_entry[];
+extern const char vector_entries[], nmi_entry[];
 _Noreturn void cpu_switch_stack(uintptr_t top, void (*next)(void));
 
 PER_CPU uintptr_t percpu_offset;
@@ -86,8 +85,6 @@ static void fill_idt(void)
 	set_gate(EXCEPTION_NMI, (uintptr_t)nmi_entry, IST_NMI);
 	idt[EXCEPTION_DOUBLE_FAULT].stack = IST_DOUBLE_FAULT;
 	idt[EXCEPTION_MACHINE_CHECK].stack = IST_MACHINE_CHECK;
-	set_gate(VECTOR_LEAVE_RING3, (uintptr_t)leave_ring3_entry, IST_NONE);
-	idt[VECTOR_LEAVE_RING3].type |= GATE_FROM_RING3;
 }
 
 /* These return the top. What lies below a stack stays unmapped. */

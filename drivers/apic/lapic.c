@@ -16,6 +16,13 @@
 #define SPURIOUS_ENABLED BIT(8)
 #define LAPIC_LVT_CMCI 0x2f0
 #define LVT_MODE_SMI 2
+#define ENTRY_THERMAL 5
+#define ENTRY_CMCI 6
+
+/* Bit 7 of the index holds back the chipset's NMIs, and firmware often leaves it set. */
+#define CMOS_INDEX_PORT 0x70
+#define CMOS_DATA_PORT 0x71
+#define CMOS_HARMLESS_INDEX 0x0d
 
 #define COMMAND_NMI 0x400
 #define COMMAND_INIT 0x500
@@ -89,20 +96,21 @@ void lapic_send_startup(uint32_t apic_id, uintptr_t page)
 	send(apic_id, COMMAND_STARTUP | page / PAGE_SIZE);
 }
 
+/* LVTPC is left for the PMU driver, which first logs what firmware put there. */
 static void mask_local_interrupts(void)
 {
-	/* The version register says how many of these exist. */
-	static const uint16_t entries[] = {
-		LAPIC_LVT_TIMER, LAPIC_LVT_LINT0,   LAPIC_LVT_LINT1, LAPIC_LVT_ERROR,
-		LAPIC_LVT_PERF,  LAPIC_LVT_THERMAL, LAPIC_LVT_CMCI,
-	};
-	unsigned last = FIELD(lapic_read(LAPIC_VERSION), 23, 16);
+	unsigned last_entry = FIELD(lapic_read(LAPIC_VERSION), 23, 16);
 
+	lapic_write(LAPIC_LVT_TIMER, LVT_MASKED);
+	lapic_write(LAPIC_LVT_LINT0, LVT_MASKED);
+	lapic_write(LAPIC_LVT_LINT1, LVT_MASKED);
+	lapic_write(LAPIC_LVT_ERROR, LVT_MASKED);
 	/* Firmware may run its fans from a thermal SMI, which has to stay. */
-	for (unsigned i = 0; i <= last && i < ARRAY_SIZE(entries); i++)
-		if (entries[i] != LAPIC_LVT_THERMAL ||
-		    FIELD(lapic_read(entries[i]), 10, 8) != LVT_MODE_SMI)
-			lapic_write(entries[i], LVT_MASKED);
+	if (last_entry >= ENTRY_THERMAL &&
+	    FIELD(lapic_read(LAPIC_LVT_THERMAL), 10, 8) != LVT_MODE_SMI)
+		lapic_write(LAPIC_LVT_THERMAL, LVT_MASKED);
+	if (last_entry >= ENTRY_CMCI)
+		lapic_write(LAPIC_LVT_CMCI, LVT_MASKED);
 }
 
 void lapic_setup_cpu(void)
@@ -151,6 +159,8 @@ static void connect_nmi_pins(const struct madt *madt)
 	for_each_bit(pin, wiring.nmi_pins)
 		lapic_write(pin ? LAPIC_LVT_LINT1 : LAPIC_LVT_LINT0,
 			    LVT_NMI | (wiring.low_pins & BIT(pin) ? LVT_ACTIVE_LOW : 0));
+	outb(CMOS_INDEX_PORT, CMOS_HARMLESS_INDEX);
+	inb(CMOS_DATA_PORT);
 }
 
 bool lapic_setup_machine(const struct acpi *acpi)

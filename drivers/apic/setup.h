@@ -4,7 +4,6 @@
 #include "arch/x86/frame.h"
 #include "drivers/platform/acpi.h"
 
-/* The fixed vectors; arch/x86 has the exceptions and VECTOR_LEAVE_RING3. */
 #define VECTOR_PIC 0x20
 #define VECTOR_DYNAMIC 0x30
 #define VECTOR_WAKE 0xe0
@@ -15,7 +14,7 @@
 
 /* Chooses the mode, and sets up the boot CPU's APIC. False if there is none. */
 bool lapic_setup_machine(const struct acpi *acpi);
-/* Enables the calling CPU's APIC in that mode, with every local interrupt masked. */
+/* Enables the calling CPU's APIC in that mode, with its local interrupts masked. */
 void lapic_setup_cpu(void);
 
 uint32_t lapic_own_id(void);

@@ -92,16 +92,22 @@ static bool try_named(struct console_option place, const char *by)
 static const char *find_uart(const struct console_option *option, const struct acpi *acpi)
 {
 	static const uint16_t legacy_ports[] = {0x3f8, 0x2f8, 0x3e8, 0x2e8};
+	struct console_option named = *option;
 
-	if (option->kind == CONSOLE_SCREEN || try_named(*option, "the option"))
+	if (named.kind == CONSOLE_IO && !named.baud)
+		named.baud = UART_USUAL_BAUD;
+	if (named.kind == CONSOLE_SCREEN || try_named(named, "the option"))
 		return "option";
 	if (try_named(acpi->serial, "SPCR"))
 		return "spcr";
-	if (pci_serial_find(try_place))
+	if (pci_serial_find(PCI_SERIAL_CARD, try_place))
 		return "pci";
 	for (size_t i = 0; i < ARRAY_SIZE(legacy_ports); i++)
-		if (try_place((struct console_option){CONSOLE_IO, legacy_ports[i], 115200}))
+		if (try_place(
+			    (struct console_option){CONSOLE_IO, legacy_ports[i], UART_USUAL_BAUD}))
 			return "legacy";
+	if (pci_serial_find(PCI_SERIAL_CHIPSET, try_place))
+		return "pci";
 	screen_set_notice("No serial port was found.");
 	return "none";
 }

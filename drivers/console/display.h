@@ -13,8 +13,8 @@ struct display {
 		DISPLAY_PIXELS
 	} kind;
 	/* The rest is for DISPLAY_PIXELS. */
-	uint64_t address;
 	uint32_t pitch, width, height;
+	uint64_t address;
 	uint8_t depth;
 	struct {
 		uint8_t shift, bits;

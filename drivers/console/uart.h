@@ -3,6 +3,8 @@
 
 #include "kernel/options.h"
 
+#define UART_USUAL_BAUD 115200
+
 struct uart {
 	struct console_option place;
 	uintptr_t base;

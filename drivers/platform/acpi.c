@@ -173,7 +173,8 @@ static void parse_spcr(struct acpi *acpi, struct bytes table)
 	acpi->serial = (struct console_option){
 		registers.is_port ? CONSOLE_IO : (is_wide ? CONSOLE_MMIO32 : CONSOLE_MMIO8),
 		registers.address,
-		baud < ARRAY_SIZE(bauds) ? bauds[baud] : 0,
+		/* One in memory may have any clock, so the divisor that firmware set stays. */
+		registers.is_port && baud < ARRAY_SIZE(bauds) ? bauds[baud] : 0,
 	};
 }
 

@@ -31,7 +31,7 @@ static void read_tables(uint8_t *memory, size_t size)
 {
 	uint8_t sleep_types[2];
 
-	memcpy(memory, (char[8]){"RSD PTR "}, 8);
+	memcpy(memory, "RSD PTR ", sizeof("RSD PTR "));
 	fix_sum(memory, 20, 8);
 	fix_sum(memory, ACPI_RSDP_SIZE, 32);
 	fuzz_set_memory(memory, size);

@@ -59,7 +59,7 @@ static uint64_t access_bus(uint64_t address, unsigned size, const uint64_t *valu
 	return UINT64_MAX;
 }
 
-#define ACCESSORS(read, write, value_type, address_type, place)                \
+#define ACCESSORS(read, write, value_type, address_type, address, place)       \
 	value_type read(address_type address)                                  \
 	{                                                                      \
 		return access_bus(place(address), sizeof(value_type), NULL);   \
@@ -69,13 +69,13 @@ static uint64_t access_bus(uint64_t address, unsigned size, const uint64_t *valu
 		access_bus(place(address), sizeof(value), &(uint64_t){value}); \
 	}
 
-ACCESSORS(inb, outb, uint8_t, uint16_t, PORT)
-ACCESSORS(inw, outw, uint16_t, uint16_t, PORT)
-ACCESSORS(inl, outl, uint32_t, uint16_t, PORT)
-ACCESSORS(mmio_read8, mmio_write8, uint8_t, uintptr_t, +)
-ACCESSORS(mmio_read16, mmio_write16, uint16_t, uintptr_t, +)
-ACCESSORS(mmio_read32, mmio_write32, uint32_t, uintptr_t, +)
-ACCESSORS(rdmsr, wrmsr, uint64_t, uint32_t, MSR)
+ACCESSORS(inb, outb, uint8_t, uint16_t, port, PORT)
+ACCESSORS(inw, outw, uint16_t, uint16_t, port, PORT)
+ACCESSORS(inl, outl, uint32_t, uint16_t, port, PORT)
+ACCESSORS(mmio_read8, mmio_write8, uint8_t, uintptr_t, address, +)
+ACCESSORS(mmio_read16, mmio_write16, uint16_t, uintptr_t, address, +)
+ACCESSORS(mmio_read32, mmio_write32, uint32_t, uintptr_t, address, +)
+ACCESSORS(rdmsr, wrmsr, uint64_t, uint32_t, msr, MSR)
 
 bool try_rdmsr(uint32_t msr, uint64_t *value)
 {

@@ -38,7 +38,7 @@ static void publish(const char *signature, size_t length)
 	board_store(XSDT + 44, 8, TABLE);
 	board_store(XSDT + 52, 8, TABLE);
 	seal(XSDT, "XSDT", 60);
-	memcpy(board_memory + RSDP, (char[8]){"RSD PTR "}, 8);
+	memcpy(board_memory + RSDP, "RSD PTR ", sizeof("RSD PTR "));
 	board_store(RSDP + 15, 1, 2);
 	board_store(RSDP + 16, 4, RSDT);
 	board_store(RSDP + 24, 8, XSDT);
@@ -168,8 +168,9 @@ TEST(the_serial_ports_of_spcr)
 	} cases[] = {
 		{0, 1, 8, 1, 7, 0x2f8, {CONSOLE_IO, 0x2f8, 115200}},
 		{0x12, 0, 32, 0, 0, 1UL << 40, {CONSOLE_MMIO32, 1UL << 40, 0}},
-		{1, 0, 8, 3, 3, 0x1000, {CONSOLE_MMIO32, 0x1000, 9600}},
-		{0, 0, 8, 1, 99, 0x1000, {CONSOLE_MMIO8, 0x1000, 0}},
+		{1, 0, 8, 3, 3, 0x1000, {CONSOLE_MMIO32, 0x1000, 0}},
+		{0, 0, 8, 1, 7, 0x1000, {CONSOLE_MMIO8, 0x1000, 0}},
+		{0, 1, 8, 1, 99, 0x3f8, {CONSOLE_IO, 0x3f8, 0}},
 		{0, 1, 8, 1, 7, 0x10000, {0}},
 		{0, 2, 8, 1, 7, 0x1000, {0}},
 		{3, 0, 32, 3, 7, 0x1000, {0}},

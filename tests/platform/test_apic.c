@@ -55,11 +55,13 @@ TEST(firmwares_interrupts_are_cleared_but_for_its_thermal_smi)
 {
 	plug(ENABLED);
 	page[LAPIC_LVT_THERMAL] = 0x200;
+	page[LAPIC_LVT_PERF] = LVT_NMI;
 	page[LAPIC_LVT_LINT0] = 0x700;
 	page[LAPIC_IN_SERVICE(0x40)] = page[LAPIC_EOI] = 1;
 	lapic_setup_machine(&acpi);
 	assert_int_equal(lapic_base, HIGH_LAPIC);
 	assert_int_equal(page[LAPIC_LVT_THERMAL], 0x200);
+	assert_int_equal(page[LAPIC_LVT_PERF], LVT_NMI);
 	assert_int_equal(page[LAPIC_LVT_LINT0] & page[0x2f0], LVT_MASKED);
 	assert_int_equal(page[LAPIC_LVT_LINT1], LVT_NMI);
 	assert_int_equal(page[LAPIC_EOI], 0);
@@ -67,13 +69,17 @@ TEST(firmwares_interrupts_are_cleared_but_for_its_thermal_smi)
 
 TEST(the_nmi_pin_is_the_one_that_the_madt_gives_this_cpu)
 {
+	uint64_t *cmos_index = board_plug_registers(PORT(0x70), 1);
+
 	plug(ENABLED);
+	*cmos_index = 0x8f;
 	page[LAPIC_ID] = 4 << 24;
 	acpi.madt.cpus[acpi.madt.cpu_count++] = (struct madt_cpu){4, .nmi_pins = 1, .low_pins = 1};
 	acpi.madt.cpus[acpi.madt.cpu_count++] = (struct madt_cpu){0, .nmi_pins = 2};
 	lapic_setup_machine(&acpi);
 	assert_int_equal(page[LAPIC_LVT_LINT0], LVT_NMI | LVT_ACTIVE_LOW);
 	assert_int_equal(page[LAPIC_LVT_LINT1], LVT_MASKED);
+	assert_false(*cmos_index & 0x80);
 }
 
 TEST(a_send_outlasts_a_busy_apic_and_keeps_an_interrupted_destination)

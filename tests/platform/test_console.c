@@ -132,7 +132,9 @@ TEST(an_address_beyond_the_cpu_falls_back)
 	assert_contains(serial_port.text, "found=legacy serial=io address=0x2f8");
 }
 
-/* Device 0x16 of a far bus: a bridge, a port with no address, one of another kind, and the card. */
+static unsigned bus = 0x80;
+
+/* Device 0x16: a bridge, a port with no address, one of another kind, and the card. */
 static uint32_t functions[8][16] = {
 	[0] = {0x8086, 0, 0x06000000, 0x800000},
 	[1] = {0x8086, 0, 0x07000200},
@@ -146,7 +148,7 @@ static uint64_t access_pci(uint64_t offset, unsigned size, const uint64_t *value
 
 	if (!offset)
 		return address = value ? *value : address;
-	if (address >> 11 != (0x8000 << 5 | 0x80 << 5 | 0x16))
+	if (address >> 11 != (0x8000 << 5 | bus << 5 | 0x16))
 		return UINT64_MAX;
 
 	uint32_t *field = &functions[FIELD(address, 10, 8)][FIELD(address, 5, 2)];
@@ -164,4 +166,30 @@ TEST(a_pci_function_with_a_64_bit_address_is_enabled_and_used)
 	assert_contains(serial_port.text, "found=pci serial=mmio address=0x4000001000");
 	assert_int_equal(functions[3][1], 2);
 	assert_int_equal(functions[1][1] | functions[2][1], 0);
+}
+
+TEST(the_chipsets_own_port_is_used_when_there_is_no_other)
+{
+	bus = 0;
+	board_plug(PORT(0xcf8), 8, access_pci);
+	serial_port_plug(HIGH_ADDRESS, 1);
+	open_at((struct console_option){0});
+	assert_contains(serial_port.text, "found=pci");
+}
+
+TEST(but_it_does_not_take_the_log_from_com1)
+{
+	bus = 0;
+	board_plug(PORT(0xcf8), 8, access_pci);
+	board_plug_registers(HIGH_ADDRESS, 8);
+	open_com1();
+	assert_contains(serial_port.text, "found=legacy");
+}
+
+TEST(a_named_port_does_not_keep_the_bioss_9600_baud)
+{
+	serial_port_plug(PORT(0x2f8), 1);
+	serial_port.divisor = 12;
+	open_at((struct console_option){CONSOLE_IO, 0x2f8});
+	assert_int_equal(serial_port.divisor, 1);
 }

@@ -92,10 +92,13 @@ TEST(failures_push_out_remarks_and_the_first_ones_stay)
 
 static struct display framebuffer(unsigned width, unsigned height, unsigned depth)
 {
-	return (struct display){
-		DISPLAY_PIXELS, (uintptr_t)pixels,         1400 * 4, width, height,
-		depth,          {{16, 8}, {8, 8}, {0, 8}},
-	};
+	return (struct display){DISPLAY_PIXELS,
+				1400 * 4,
+				width,
+				height,
+				(uintptr_t)pixels,
+				depth,
+				.channels = {{16, 8}, {8, 8}, {0, 8}}};
 }
 
 static uint64_t pixel(unsigned x, unsigned y, unsigned size)

@@ -60,7 +60,8 @@ class Entry:
         self._ask("z" + breakpoint)
 
     def read(self, address, size):
-        pieces = ((at, min(1024, address + size - at)) for at in range(address, address + size, 1024))
+        end = address + size
+        pieces = ((at, min(1024, end - at)) for at in range(address, end, 1024))
         return b"".join(bytes.fromhex(self._ask(f"m{at:x},{length:x}")) for at, length in pieces)
 
     def write(self, address, data):
@@ -107,8 +108,8 @@ class Entry:
         self.relist(signature, spare)
 
 
-@pytest.fixture
-def hold(live, build, tmp_path_factory):
+@pytest.fixture(name="hold")
+def hold_fixture(live, build, tmp_path_factory):
     """As `live`, but returns an Entry. `first` is a monitor command, before the firmware runs."""
     stubs = []
 

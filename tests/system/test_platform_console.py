@@ -131,7 +131,7 @@ class Screen:
 
 def text_on(guest):
     guest.qmp("pmemsave", val=0xB8000, size=2 * COLUMNS * ROWS, filename=str(guest.folder / "text"))
-    return (guest.folder / "text").read_bytes()[::2]
+    return (guest.folder / "text").read_bytes()[::2].replace(b"\0", b" ")
 
 
 def screen_showing(guest, word, channel):

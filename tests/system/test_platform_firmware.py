@@ -4,7 +4,8 @@ import struct
 
 import pytest
 
-from platform_tools import ACPI_HEADER, WATCH, hold, warnings, with_checksum  # noqa: F401
+from platform_tools import ACPI_HEADER, WATCH, warnings, with_checksum
+from platform_tools import hold_fixture  # noqa: F401
 
 MADT_ENTRIES = 44
 FADT_PM_TIMER = 76

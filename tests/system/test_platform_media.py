@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from platform_tools import WATCH, hold, warnings  # noqa: F401
+from platform_tools import WATCH, hold_fixture, warnings  # noqa: F401
 
 CD = "ide0-cd0"
 
