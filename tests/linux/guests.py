@@ -16,10 +16,10 @@ QEMU = os.environ.get("PMICHECK_QEMU") or DEFAULT_QEMU
 
 # The watchdog would hold a counter, and mitigations would add to the cost of every interrupt.
 SETTINGS = "console=ttyS0 quiet panic=-1 nmi_watchdog=0 mitigations=off tsc=reliable"
-# These only shorten the boot.
+# These shorten the boot, and spare it a frequency driver that warns about QEMU's firmware.
 SHORTCUTS = (
     "cryptomgr.notests no_timer_check initcall_blacklist=load_system_certificate_list,"
-    "init_blk_tracer,trace_eval_init,tracer_init_tracefs,init_kprobe_trace"
+    "init_blk_tracer,trace_eval_init,tracer_init_tracefs,init_kprobe_trace,amd_pstate_init"
 )
 
 

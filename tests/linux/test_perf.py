@@ -24,6 +24,7 @@ PROFILES = {
     "intel-v1": ("core PMU.*version: +1", CORE),
     "intel-v2-legacy": ("Core2 events, Intel PMU.*bit width: +40", CORE),
     "intel-v6": ("generic architected perfmon.*version: +6", CORE),
+    "intel-hybrid": ("Intel PMU.*version: +5", CORE),
     "pebs1": ("PEBS fmt1.*version: +3", CORE | PEBS),
     "pebs2": ("PEBS fmt2.*Haswell events", CORE | PEBS),
     "pebs3": ("PEBS fmt3.*version: +4", CORE | PEBS),

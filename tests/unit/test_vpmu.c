@@ -130,20 +130,13 @@ TEST(writes_have_their_width)
 	assert_int_equal(read_msr(0xc0010203), TOP - 1);
 }
 
-TEST(hybrid_cores_differ_only_in_leaf_23)
+TEST(hybrid_cores_differ_in_leaf_23_and_metrics)
 {
 	for (unsigned cpu = 0; cpu < 2; cpu++) {
 		boot("intel-hybrid", cpu);
 		assert_int_equal(cpuid(0xa, 0, 0) >> 8 & 0xff, 6);
 		assert_int_equal(cpuid(0x23, 1, 0), cpu ? 0x3f : 0xff);
 		assert_int_equal(cpuid(0x1a, 0, 0) >> 24, cpu ? 0x20 : 0x40);
-	}
-}
-
-TEST(only_hybrid_performance_cores_can_enable_metrics)
-{
-	for (unsigned cpu = 0; cpu < 2; cpu++) {
-		boot("intel-hybrid", cpu);
 		assert_int_equal(vpmu_wrmsr(&pmu, 0x38f, UINT64_C(1) << 48),
 				 cpu ? VPMU_GP : VPMU_OK);
 	}
