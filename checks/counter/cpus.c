@@ -37,7 +37,7 @@ static void use_every_counter(void *unused)
 	cpu_spin(WINDOW_TURNS);
 }
 
-/* What one CPU writes to its PMU, or counts with it, does not show on another. */
+/* What one CPU writes to its counters, selects and global control does not show on another. */
 CHECK(counter, own_cpu, .needs = NEED_PMU | NEED_SMP, .where = ON_BOOT_CPU)
 {
 	mark_registers();
