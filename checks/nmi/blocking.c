@@ -31,6 +31,8 @@ static void act_once(const struct interrupt_frame *frame)
 		lapic_send_nmi(this_cpu_index());
 		cpu_spin(SELF_NMI_TURNS);
 	}
+	/* On silicon even this IPI leaves the core, and can take microseconds to come back. */
+	cpu_spin(SIGNAL_GRACE_TURNS);
 	trial->nested_while_blocked = stat_here(STAT_NESTED) - trial->nested_before;
 	if (trial->act)
 		trial->act(trial);

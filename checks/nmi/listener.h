@@ -3,7 +3,7 @@
 
 #include "kernel/source.h"
 
-/* Turns of cpu_spin() in which an NMI that a CPU sent itself has reached it. */
+/* Turns of cpu_spin() in which an NMI that a CPU sent itself has usually reached it. */
 #define SELF_NMI_TURNS 2000
 
 /* Runs in the handler, once the NMI is counted. */

@@ -138,6 +138,7 @@ unsigned vpmu_top_rate(const struct vpmu *pmu, unsigned counter);
 void vpmu_request_pmi(struct vpmu *pmu);
 void vpmu_send(struct vpmu *pmu, unsigned lvt);
 void vpmu_echo(struct vpmu *pmu, unsigned lvt);
+void vpmu_send_slow_nmi(struct vpmu *pmu);
 void vpmu_advance_interrupts(struct vpmu *pmu, uint64_t instructions);
 
 /* intel.c, amd.c, ibs.c: `value` is read or written */

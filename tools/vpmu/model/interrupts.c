@@ -12,7 +12,10 @@
 #define LVT_MODE_NMI 0x400
 #define FIRST_LEGAL_VECTOR 16
 
+#define NO_LVT UINT32_MAX
+
 #define ECHO_DELAY 400
+#define SLOW_NMI_DELAY 20000
 #define BACK_TO_BACK_DELAY 32
 #define SMI_NANOSECONDS 100000
 #define HOST_THROTTLE_INSTRUCTIONS 500000
@@ -47,6 +50,10 @@ static bool passes(struct vpmu *pmu, unsigned lvt, bool nmi)
 
 static void arrive(struct vpmu *pmu, unsigned lvt)
 {
+	if (lvt == NO_LVT) {
+		pmu->host->interrupt(pmu, true, 0);
+		return;
+	}
 	bool nmi = (pmu->lvt[lvt] & LVT_MODE) == LVT_MODE_NMI || HAS_FAULT(pmu, PMI_ALWAYS_NMI);
 
 	if (!passes(pmu, lvt, nmi)) {
@@ -65,7 +72,7 @@ static void arrive(struct vpmu *pmu, unsigned lvt)
 
 static void send_after(struct vpmu *pmu, unsigned lvt, unsigned instructions)
 {
-	pmu->totals.requested++;
+	pmu->totals.requested += lvt != NO_LVT;
 	if (!instructions || pmu->in_flight_count == VPMU_IN_FLIGHT_MAX) {
 		arrive(pmu, lvt);
 		return;
@@ -86,6 +93,11 @@ void vpmu_send(struct vpmu *pmu, unsigned lvt)
 void vpmu_echo(struct vpmu *pmu, unsigned lvt)
 {
 	send_after(pmu, lvt, ECHO_DELAY);
+}
+
+void vpmu_send_slow_nmi(struct vpmu *pmu)
+{
+	send_after(pmu, NO_LVT, SLOW_NMI_DELAY);
 }
 
 void vpmu_advance_interrupts(struct vpmu *pmu, uint64_t instructions)

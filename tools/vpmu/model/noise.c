@@ -135,6 +135,9 @@ void vpmu_notice(struct vpmu *pmu, enum vpmu_incident incident)
 	case VPMU_IRET:
 		overcount(pmu);
 		break;
+	case VPMU_SLOW_NMI:
+		vpmu_send_slow_nmi(pmu);
+		break;
 	case VPMU_HALT:
 		pmu->throttled_for = 0;
 		vpmu_advance_interrupts(pmu, VPMU_NEVER);

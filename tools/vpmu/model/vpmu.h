@@ -123,7 +123,8 @@ enum vpmu_incident {
 	VPMU_EXIT,      /* an instruction that a hypervisor intercepts, such as CPUID */
 	VPMU_INTERRUPT, /* an interrupt, NMI or exception was taken */
 	VPMU_IRET,
-	VPMU_HALT, /* also lets every interrupt in flight arrive */
+	VPMU_SLOW_NMI, /* was sent to this CPU, and the model is to deliver it */
+	VPMU_HALT,     /* also lets every interrupt in flight arrive */
 };
 
 /* The state after reset. Add faults and noise next, before anything else. */

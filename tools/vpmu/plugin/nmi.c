@@ -1,5 +1,6 @@
 /* Faults in how NMIs and interrupts between CPUs are sent and taken. Without one, QEMU decides. */
 #include "apic.h"
+#include "blocks.h"
 
 #define COMMAND_MODE 0x700
 #define COMMAND_NMI 0x400
@@ -114,6 +115,10 @@ static uint64_t faulty_nmi_command(struct vcpu *vcpu, uint64_t command)
 	if (targets_self(vcpu, command)) {
 		if (FAULTY(vcpu, NMI_NOT_BLOCKED))
 			vcpu->state->more_mode &= ~MORE_MODE_NMI_BLOCKED;
+		if (FAULTY(vcpu, SLOW_SELF_NMI)) {
+			notice(vcpu, VPMU_SLOW_NMI);
+			return 0;
+		}
 		return FAULTY(vcpu, NMI_SELF_LOST) ? 0 : command;
 	}
 	if (command & COMMAND_SHORTHAND) {
