@@ -61,6 +61,13 @@ FUNCTION(nested_nmi_entry)
 	ret
 END(nested_nmi_entry)
 
+/* The NMI gate's entry during a panic. */
+FUNCTION(fatal_nmi_entry)
+	cmpb $0, %gs:survives_nmis
+	je cpu_stop
+	iretq
+END(fatal_nmi_entry)
+
 FUNCTION(cpu_stop)
 	cli
 	hlt

@@ -52,7 +52,7 @@ struct __attribute__((packed)) trampoline {
 };
 
 extern const char percpu_start[], percpu_end[], trampoline_start[], trampoline_end[];
-extern const char vector_entries[], nmi_entry[];
+extern const char vector_entries[], nmi_entry[], fatal_nmi_entry[];
 _Noreturn void cpu_switch_stack(uintptr_t top, void (*next)(void));
 
 PER_CPU uintptr_t percpu_offset;
@@ -62,6 +62,7 @@ unsigned cpu_count = 1;
 
 /* Aligned, because it must not cross a page boundary. */
 FOR_ASSEMBLY PER_CPU struct task_state task_state __attribute__((aligned(128)));
+FOR_ASSEMBLY PER_CPU bool survives_nmis;
 static PER_CPU uint64_t gdt[SELECTOR_TSS / 8 + 2];
 static PER_CPU struct cpu_home own_home;
 static struct gate idt[VECTOR_COUNT] __attribute__((aligned(PAGE_SIZE)));
@@ -220,8 +221,9 @@ void cpu_allow_user_rdpmc(bool allowed)
 /* Both entries lie in the image, so only the gate's first half changes, in one store. */
 void cpu_make_nmis_fatal(void)
 {
-	uint64_t *gate = (uint64_t *)&idt[EXCEPTION_NMI], entry = (uintptr_t)cpu_stop;
+	uint64_t *gate = (uint64_t *)&idt[EXCEPTION_NMI], entry = (uintptr_t)fatal_nmi_entry;
 
+	this_cpu_write(survives_nmis, true);
 	shared_write(*gate,
 		     FIELD(*gate, 47, 16) << 16 | FIELD(entry, 15, 0) | FIELD(entry, 31, 16) << 48);
 }

@@ -24,7 +24,7 @@ void cpu_install_trampoline(uintptr_t page, struct cpu_home **homes, unsigned co
 /* Hook: a started CPU is set up, and has interrupts off. */
 _Noreturn void secondary_main(void);
 
-/* From now on an NMI stops the CPU that it reaches. */
+/* From now on the calling CPU ignores NMIs, and any other stops at its next one. */
 void cpu_make_nmis_fatal(void);
 /* Resets the machine by a triple fault. */
 _Noreturn void cpu_shut_down(void);

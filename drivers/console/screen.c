@@ -30,6 +30,8 @@ static struct row {
 static bool is_present, has_cut_findings;
 static uint64_t planned, passed, failed, skipped;
 static unsigned finding_rows;
+/* Bits by kind of finding: a check that fails on every counter shows only the first. */
+static unsigned details_shown;
 static const char *notice = "", *banner;
 static enum colour banner_colour;
 
@@ -84,13 +86,25 @@ static bool make_room(enum weight weight)
 	return true;
 }
 
+/* Breaks after a space, unless that would waste much of the row. */
+static size_t first_row_of(struct span text)
+{
+	if (text.length <= DISPLAY_COLUMNS)
+		return text.length;
+	for (size_t length = DISPLAY_COLUMNS; length > DISPLAY_COLUMNS * 3 / 4; length--)
+		if (text.start[length - 1] == ' ')
+			return length;
+	return DISPLAY_COLUMNS;
+}
+
 static void add_finding(enum weight weight, unsigned most_rows, struct span text)
 {
 	for (; most_rows-- && text.length && make_room(weight); finding_rows++) {
-		size_t length = MIN(text.length, DISPLAY_COLUMNS);
+		size_t length = first_row_of(text);
 
 		set_row(ROW_FINDINGS + finding_rows,
-			weight == WEIGHT_REMARK ? COLOUR_YELLOW : COLOUR_LIGHT_RED, text);
+			weight == WEIGHT_REMARK ? COLOUR_YELLOW : COLOUR_LIGHT_RED,
+			(struct span){text.start, length});
 		rows[ROW_FINDINGS + finding_rows].weight = weight;
 		text = (struct span){text.start + length, text.length - length};
 	}
@@ -145,6 +159,9 @@ static void take_finding(struct span kind, struct span fields)
 		if (!span_equals(kind, findings[i].kind) ||
 		    (findings[i].checks_cause_it && planned > 1))
 			continue;
+		if (findings[i].weight == WEIGHT_DETAIL && details_shown & BIT(i))
+			return;
+		details_shown |= BIT(i);
 		text_format(text, sizeof(text), "%s: %.*s", findings[i].kind, (int)fields.length,
 			    fields.start);
 		add_finding(findings[i].weight, findings[i].rows, span_of(text));
@@ -184,6 +201,7 @@ static void take_result(struct span line, uint64_t *count)
 	static bool has_shown_untested;
 
 	++*count;
+	details_shown = 0;
 	show_progress();
 	if (planned > 1)
 		set_row(ROW_LATEST, COLOUR_GREY, line);

@@ -71,6 +71,19 @@ TEST(an_untested_run_says_why_once)
 	assert_null(strstr(page(), "ok 2"));
 }
 
+TEST(each_check_shows_its_first_failure_in_whole_words)
+{
+	open_text();
+	log_line("1..2");
+	log_record("failure", "check=a what=%055u observed=0", 0);
+	log_record("failure", "check=a again");
+	log_line("not ok 1 a");
+	log_record("failure", "check=b");
+	assert_contains(page(), "\nobserved=0 ");
+	assert_contains(page(), "check=b");
+	assert_null(strstr(page(), "again"));
+}
+
 TEST(failures_push_out_remarks_and_the_first_ones_stay)
 {
 	open_text();

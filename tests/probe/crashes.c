@@ -1,5 +1,6 @@
 /* Each of these ends in a panic. */
 #include "drivers/apic/vectors.h"
+#include "drivers/platform/nmi_timer.h"
 #include "drivers/platform/smp.h"
 #include "kernel/memory.h"
 #include "kernel/panic.h"
@@ -60,6 +61,13 @@ PROBE(crash_other_cpu)
 		console_flush();
 		cpu_relax();
 	}
+}
+
+PROBE(crash_amid_nmis)
+{
+	nmi_timer_open();
+	nmi_timer_arm(MICROSECONDS(200));
+	give_up("an NMI's way");
 }
 
 PROBE(crash_memory)

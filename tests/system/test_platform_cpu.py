@@ -60,6 +60,7 @@ def test_each_cpu_takes_work_and_nmis(devices):
     ("nmi_stack", 0, "stack overflow", ["recurse", "recurse"]),
     ("ring3", 0, "gave up in ring 3", ["give_up", "call_in_ring3", "crash_ring3"]),
     ("other_cpu", 1, "gave up in another CPU", ["give_up", "secondary_start"]),
+    ("amid_nmis", 0, "gave up in an NMI's way", ["panic"]),
     ("memory", 0, "out of memory", ["memory_allocate"]),
     ("vector", 0, "vector 0x30 was freed but is not allocated", ["vector_free"]),
 ])

@@ -68,11 +68,13 @@ def changed_cd(build, tmp_path):
     return change
 
 
-@pytest.mark.parametrize("entry, options", [
-    (1, "mode=storm duration=10000"), (2, "mode=watch"), (3, "cpus=1"),
+@pytest.mark.parametrize("line, options", [
+    ("set default=1", "mode=storm duration=10000"), ("set default=2", "mode=watch"),
+    ("set default=3", "cpus=1"),
+    ("menuentry edited { pmicheck hz=100 seed=2 checks=*,-a.? }", "hz=100 seed=2 checks=*,-a.?"),
 ])
-def test_the_other_menu_entries(hold, changed_cd, entry, options):
-    log = hold(boot="iso", first=changed_cd(f"set default={entry}")).finish()
+def test_the_other_menu_entries(hold, changed_cd, line, options):
+    log = hold(boot="iso", first=changed_cd(line)).finish()
     assert log.verdict == "pass", log
     log.one("boot", options=f"{options} exit=qemu {WATCH}")
 
