@@ -23,9 +23,14 @@ SHARE_OF_LINUX = Cost(1 / 5, 1)
 
 
 def typical(handler):
-    """The median, which leaves out what either guest does while it boots."""
+    """The median, which leaves out the few interrupts that do housekeeping too."""
     histograms = (Counter(handler[name]) for name in Cost._fields)
     return Cost(*(median_low(map(int, histogram.elements())) for histogram in histograms))
+
+
+def subtract(handler, part):
+    for name in Cost._fields:
+        handler[name] = Counter(handler[name]) - Counter(part[name])
 
 
 def per_nmi(stats, guest):
@@ -75,9 +80,12 @@ class Case:
 
     def on_pmicheck(self):
         machine = pmicheck(self.profile, self.options)
-        if self.foreign:
-            return self.measure(interrupt(machine, "# nmi-unclaimed:").stats, "pmicheck")
-        return self.measure(run_pmicheck(machine).stats, "pmicheck")
+        run = interrupt(machine, "# nmi-unclaimed:") if self.foreign else run_pmicheck(machine)
+        if self.measure is per_nmi:
+            # pmicheck probes the PMU with NMIs at start-up, at times with over a thousand.
+            start_up = run_to_end(pmicheck(self.profile, f"{self.options} duration=1"))
+            subtract(run.stats["nmi"], start_up.stats["nmi"])
+        return self.measure(run.stats, "pmicheck")
 
     def on_linux(self):
         machine = linux(self.profile, self.job, lapic_timer=True)
@@ -134,8 +142,9 @@ CASES = [
          spin(f"{PEBS_JOB},period=20000"), Cost(536, 8)),
     Case("PEBS sample, largest batch", "pebs4", storm(f"{PEBS} period=1000 batch=2048", 50),
          spin(f"{PEBS_JOB},period=1000,batch=1", 100), Cost(154, 0.0037), measure=per_pebs_record),
-    # Linux always takes a PMI as an NMI. Through a vector it samples by timer, with no PMU.
-    Case("Sample by ordinary vector", "intel", storm(f"{STEADY} delivery=irq"),
+    # Linux always takes a PMI as an NMI. Through a vector it samples by timer, with no PMU
+    # access at all, so the accesses are held to the target of an Intel PMI.
+    Case("delivery=irq (Linux: timer sampling)", "intel", storm(f"{STEADY} delivery=irq"),
          spin("cpu-clock,period=20000"), Cost(344, 4), relative=("instructions",),
          measure=per_vector),
 ]

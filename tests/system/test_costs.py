@@ -14,3 +14,9 @@ def test_handler_is_within_its_budget(case):
 
 def test_storm_leaves_the_loop_its_time():
     assert 0 < storm_loss_on_pmicheck() <= LOSS_TARGET
+
+
+def test_start_up_probes_are_not_taken_for_the_work():
+    """Four overflows need four reloads. A probe needs one access, and is the commoner NMI here."""
+    [case] = (case for case in CASES if case.name == "Four counters together, PerfMonV2")
+    assert case.on_pmicheck().accesses > 4
