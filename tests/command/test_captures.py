@@ -29,7 +29,7 @@ def line_ends(end):
 
 def replayed(log):
     lines = log.splitlines(keepends=True)
-    return b"".join([*lines[:12], SOL, *lines[7:], *lines[-3:]])
+    return b"".join([*lines[:-4], SOL, *lines[-9:], *lines[-3:]])
 
 
 FORMS = {
