@@ -4,6 +4,7 @@
 #include "checks/timer/stopwatch.h"
 
 #define DRIFTING_SERIES 4
+#define STRETCH_MAX 8
 #define TRIES_ALONE 5
 /* Ticks merge while a CPU is held up, and the series then takes longer. */
 #define BUSY_EXTRA_NS MILLISECONDS(100)
@@ -31,6 +32,18 @@ static bool take_series(uint64_t ns, struct series *series)
 	return true;
 }
 
+/*
+ * A hypervisor that cannot deliver ticks so fast gives them a steady pace of its own, which a
+ * longer period cures. This one is still short enough to show that drift, were it a fixed lag in
+ * each tick.
+ */
+static uint64_t stretched(uint64_t ns, uint64_t drift_ppm)
+{
+	uint64_t factor = MIN(drift_ppm / (2 * DRIFT_PPM_MAX), STRETCH_MAX);
+
+	return ns * MAX(factor, 1);
+}
+
 /* Tries so many of the periods, and returns whether it came to a verdict. */
 static bool follow_ticks(unsigned count)
 {
@@ -38,7 +51,12 @@ static bool follow_ticks(unsigned count)
 	struct series series;
 
 	for (unsigned i = 0; i < count; i += series.finding != SERIES_DRIFTS) {
-		if (!take_series(periods[i] * SHORTEST_PERIOD_NS, &series))
+		uint64_t ns = periods[i] * SHORTEST_PERIOD_NS;
+
+		if (!take_series(ns, &series))
+			return true;
+		if (series.finding == SERIES_DRIFTS && drifting == DRIFTING_SERIES - 1 &&
+		    !take_series(stretched(ns, series.drift_ppm), &series))
 			return true;
 		drifting += series.finding == SERIES_DRIFTS;
 		skipping += series.finding == SERIES_SKIPS;

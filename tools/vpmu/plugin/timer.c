@@ -15,6 +15,7 @@
 #define LATE_BY 20000000
 #define LONGEST_WAIT 1e15 /* nanoseconds; a later deadline takes several waits */
 #define OWED_TICKS_MAX 1000
+#define SLOW_TICK_COUNTS 640000
 
 bool timer_has_deadline(const struct vcpu *vcpu)
 {
@@ -101,6 +102,8 @@ static uint32_t faulty_count(const struct vcpu *vcpu, uint64_t count)
 
 	if (periodic && FAULTY(vcpu, TIMER_DRIFTS))
 		count += count / 50;
+	if (periodic && count && count < SLOW_TICK_COUNTS && FAULTY(vcpu, SLOW_TICKS))
+		count = SLOW_TICK_COUNTS;
 	if (!periodic && FAULTY(vcpu, TIMER_EARLY))
 		count -= count / 4;
 	if (!periodic && FAULTY(vcpu, TIMER_LATE))
@@ -161,6 +164,8 @@ uint32_t timer_read(const struct vcpu *vcpu, unsigned offset, uint32_t value)
 	if (offset == APIC_TIMER_ENTRY)
 		return vcpu->timer.entry;
 	if (offset == APIC_TIMER_COUNT)
+		return vcpu->timer.count;
+	if (offset == APIC_TIMER_CURRENT && value > vcpu->timer.count && FAULTY(vcpu, SLOW_TICKS))
 		return vcpu->timer.count;
 	return offset == APIC_TIMER_DIVIDE ? vcpu->timer.divide : value;
 }
