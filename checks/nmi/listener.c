@@ -60,10 +60,13 @@ const struct interrupt_frame *last_interrupted(void)
 	return this_cpu_ptr(per_cpu_listener.interrupted);
 }
 
-void await_own_nmis(uint64_t count)
+unsigned await_own_nmis(uint64_t count)
 {
-	for (unsigned turns = 0; turns < SIGNAL_GRACE_TURNS && heard() < count; turns += POLL_TURNS)
+	unsigned turns = 0;
+
+	for (; turns < SIGNAL_GRACE_TURNS && heard() < count; turns += POLL_TURNS)
 		cpu_spin(POLL_TURNS);
+	return turns;
 }
 
 uint64_t await_nmis(unsigned cpu, uint64_t count)

@@ -19,8 +19,11 @@ uint64_t heard(void);
 /* What this CPU's last NMI interrupted. */
 const struct interrupt_frame *last_interrupted(void);
 
-/* For an NMI that this CPU sent itself: no other thread is involved, so the wait is counted. */
-void await_own_nmis(uint64_t count);
+/*
+ * For an NMI that this CPU sent itself: no other thread is involved, so the wait is counted.
+ * Returns the turns of cpu_spin() that it took.
+ */
+unsigned await_own_nmis(uint64_t count);
 /* Waits until any CPU has heard so many, and returns how many it has. */
 uint64_t await_nmis(unsigned cpu, uint64_t count);
 

@@ -13,6 +13,8 @@ static bool mask_is_proof;
 static uint64_t latency;
 /* The instruction that every press interrupts, or 0 if they do not all come at once. */
 static uint64_t press_rip;
+/* In which a press has reached the latch. */
+static uint64_t press_turns;
 static bool is_ordered;
 static enum fate fate;
 
@@ -28,18 +30,22 @@ __attribute__((noinline, noclone)) void witness_press(void)
 	lapic_send_nmi(this_cpu_index());
 }
 
-static uint64_t find_press_rip(void)
+static void try_pressing(void)
 {
-	uint64_t rip = 0;
+	unsigned slowest = 0;
 
 	listener_start(NULL);
 	for (unsigned presses = 1; presses <= TRIAL_PRESSES; presses++) {
 		witness_press();
-		await_own_nmis(presses);
-		rip = presses == 1 || rip == last_interrupted()->rip ? last_interrupted()->rip : 0;
+
+		unsigned turns = await_own_nmis(presses);
+		uint64_t rip = last_interrupted()->rip;
+
+		slowest = MAX(slowest, turns);
+		press_rip = !slowest && (presses == 1 || rip == press_rip) ? rip : 0;
 	}
 	listener_stop();
-	return rip;
+	press_turns = SELF_NMI_TURNS + 2 * slowest;
 }
 
 static void judge_latest(void)
@@ -71,7 +77,7 @@ static bool latch_is_full(void)
 
 	cpu_spin(SELF_NMI_TURNS + latency);
 	cpu_iret();
-	cpu_spin(SELF_NMI_TURNS);
+	cpu_spin(press_turns);
 	return stat_here(STAT_NESTED) != nested;
 }
 
@@ -86,16 +92,14 @@ static struct service press_last(struct source *source, const struct interrupt_f
 	if (!mask_is_proof)
 		fate = latch_is_full() ? FATE_MERGED : FATE_ALONE;
 	witness_press();
-	cpu_spin(SELF_NMI_TURNS);
+	cpu_spin(press_turns);
 	return SERVED_NOTHING;
 }
 
 void witness_prepare(void)
 {
-	static bool has_tried;
-
-	if (!shared_exchange(has_tried, true))
-		press_rip = find_press_rip();
+	if (!press_turns)
+		try_pressing();
 	last = (struct source){.serve = press_last, .kind = SOURCE_PROBE};
 	source_attach(&last);
 }

@@ -1,0 +1,79 @@
+"""What the NMI, timer and SMP checks say about a fault, and the machines that they run on."""
+
+import pytest
+
+GROUPS = "checks=nmi.*,timer.*,smp.*"
+INSTRUCTIONS_MAX = 70_000_000
+
+
+def test_one_cpu_passes_within_the_budget(boot):
+    log = boot(GROUPS)
+    assert log.verdict == "pass", log
+    assert set(log.reasons.values()) <= {"", None, "one CPU"}
+    assert log.stats["instructions"] < INSTRUCTIONS_MAX
+
+
+def test_cpus_on_threads_of_their_own_fail_nothing(boot):
+    log = boot(f"{GROUPS},-timer.drift_*", cpus=3, icount=False)
+    assert log.verdict in ("pass", "untested") and not log.failed, log
+
+
+def test_the_cost_of_the_smp_checks_is_linear(boot):
+    def cost(cpus):
+        log = boot("checks=smp.*,nmi.remote,nmi.broadcast", cpus=cpus)
+        assert set(log.results.values()) == {"pass"}, log
+        return log.stats["instructions"]
+
+    assert cost(32) < 4.5 * cost(8)
+
+
+def test_unclaimed_and_nested_nmis_are_counted_without_a_pmu(boot):
+    log = boot("checks=nmi.unclaimed,nmi.platform_timer,nmi.nested", target="plain")
+    assert log.verdict == "pass", log
+    totals = log.one("nmi-totals")
+    assert totals["unclaimed"] == len(log.records("nmi-unclaimed")) == 4
+    assert totals["nested"] == 8
+
+
+def test_another_cpu_stands_in_for_the_platform_timer(boot):
+    options, board = "checks=nmi.halt,nmi.ring3,timer.one_shot", "pc,hpet=off,pit=off"
+    alone = boot(options, board=board)
+    assert alone.results == {"nmi.halt": "skip", "nmi.ring3": "skip", "timer.one_shot": "pass"}
+    faulty = boot(options, board=board, cpus=2, faults=["nmi-lost-in-user:cpu=1"])
+    assert faulty.results == {"nmi.halt": "pass", "nmi.ring3": "fail", "timer.one_shot": "pass"}
+
+
+def test_no_broadcast_while_a_listed_cpu_is_not_running(boot):
+    log = boot("checks=nmi.broadcast,nmi.remote cpus=2", cpus=3)
+    assert log.results == {"nmi.broadcast": "skip", "nmi.remote": "pass"}, log
+
+
+@pytest.mark.parametrize(
+    "fault, check, hint",
+    [
+        ("nmi-latch-lost", "nmi.latch", "dropped while NMIs are blocked"),
+        ("nmi-burst", "nmi.self", "many NMIs"),
+        ("nmi-no-wake", "nmi.halt", "does not wake"),
+        ("timer-drifts", "timer.drift_halted", "drifts"),
+        ("deadline-dead", "timer.deadline", "dead"),
+        ("deadline-early", "timer.deadline", "wrong TSC"),
+        ("deadline-late", "timer.deadline", "wrong TSC"),
+    ],
+)
+def test_a_fault_from_the_field_is_named(boot, fault, check, hint):
+    log = boot(f"checks={check}", faults=[fault])
+    assert log.failed == [check], log
+    assert hint in log.one("hint")["fault"]
+
+
+def test_faults_in_both_the_nmi_and_its_backstop_hang_nothing(boot):
+    faults = ["nmi-needs-if", "nmi-no-wake", "timer-fires-once", "ipi-lost"]
+    log = boot("checks=nmi.halt,nmi.remote,timer.periodic,smp.ipi", cpus=2, faults=faults)
+    assert log.verdict == "fail" and set(log.results.values()) == {"fail"}, log
+    assert not log.records("failure", observed="never")
+
+
+def test_a_skewed_tsc_is_noted(boot):
+    log = boot("checks=smp.ipi", cpus=2, faults=["tsc-skewed"])
+    assert log.verdict == "pass" and log.one("note", name="tsc-skew")["cpu"] == 0
+    assert not boot("checks=smp.ipi", cpus=2).records("note", name="tsc-skew")
