@@ -5,7 +5,7 @@ LOADED_RUNS := 50
 
 .PHONY: fault-table soak soak-noise soak-load soak-qemu
 
-# FAULTS="a b" runs only those and keeps the other rows; FAULTS=none only renews the descriptions.
+# FAULTS="a b" keeps the other rows; FAULTS=none renews only what is missing or out of date.
 fault-table: all
 	PMICHECK_BUILD=$(abspath $(BUILD)) PYTHONPATH=tools $(PYTHON) tests/system/fault_table.py $(FAULTS)
 

@@ -94,11 +94,6 @@ def survey(fault):
     return Row(cpus, checks, 0)
 
 
-def is_reliable(fault, row, check):
-    """Alone, a check meets the fault at other moments, so one that was only lucky drops out."""
-    return bool(failing_checks(fault, row.cpus, [check]))
-
-
 def shorten(found, kept, pool):
     """Names the checks that fewest other faults fail, and then each check that is still missing."""
     popularity = Counter(check for row in (found | kept).values() for check in row.checks)
@@ -106,25 +101,36 @@ def shorten(found, kept, pool):
     def choose(fault):
         row, chosen = found[fault], []
         for check in sorted(row.checks, key=popularity.get):
-            if len(chosen) < CHECKS_NAMED and is_reliable(fault, row, check):
+            # Alone, a check meets the fault at other moments, so one that was lucky drops out.
+            if len(chosen) < CHECKS_NAMED and failing_checks(fault, row.cpus, [check]):
                 chosen.append(check)
         return Row(row.cpus, chosen, len(row.checks) - len(chosen))
 
     rows = dict(zip(found, pool.map(choose, found)))
     for check in CHECKS:
-        for fault in sorted(found, key=lambda fault: len(found[fault].checks)):
-            if any(check in row.checks for row in (rows | kept).values()):
-                break
-            if check in found[fault].checks and is_reliable(fault, found[fault], check):
+        if any(check in row.checks for row in (rows | kept).values()):
+            continue
+        # A check of several CPUs has not met the faults that one CPU could show.
+        known = [fault for fault in found if check in found[fault].checks]
+        for fault in sorted(known or found, key=lambda fault: len(found[fault].checks)):
+            cpus = found[fault].cpus if known else SEVERAL_CPUS
+            if failing_checks(fault, cpus, [check]):
+                rows[fault].cpus = max(cpus, rows[fault].cpus)
                 rows[fault].checks.append(check)
-                rows[fault].others -= 1
+                rows[fault].others -= bool(known)
+                break
     return {fault: row for fault, row in rows.items() if row.checks}
 
 
 def main(faults):
+    """Rows that are missing, or that name a check which is gone, are always renewed."""
     if unknown := set(faults) - set(FAULTS):
         sys.exit(f"no such fault: {', '.join(sorted(unknown))}")
-    rows = {fault: row for fault, row in committed_rows().items() if fault not in faults}
+    rows = {
+        fault: row for fault, row in committed_rows().items()
+        if fault in FAULTS and fault not in faults and set(row.checks) <= set(CHECKS)
+    }
+    faults = [fault for fault in FAULTS if fault not in rows]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         rows |= shorten(dict(zip(faults, pool.map(survey, faults))), rows, pool)
     PAGE.write_text(render(rows))
@@ -135,4 +141,4 @@ def main(faults):
 
 
 if __name__ == "__main__":
-    main([] if sys.argv[1:] == ["none"] else sys.argv[1:] or list(FAULTS))
+    main(set(sys.argv[1:] or FAULTS) - {"none"})

@@ -1,0 +1,100 @@
+"""Each check can fail, each fault is caught, and a healthy machine passes."""
+
+import pytest
+
+from conftest import BUILD
+from fault_table import CHECKS, FAULTS, ODDITIES, PAGE, committed_rows, render
+from pmicheck.machine import vpmu_table
+
+ROWS = committed_rows()
+INSTRUCTIONS_MAX = 300_000_000
+WITHOUT_PMU = ("no-pmu", "no-pmu-zeroes")
+LAST_GENERAL, LAST_FIXED, IBS_FETCH, IBS_OP = 3, 34, 0, 1
+
+ON_LAST_CPU = [
+    "count-leaks", "pmi-sometimes-lost", "lvt-not-masked", "nmi-latch-lost", "timer-early",
+    "global-no-restart", "ibs-stale-address", "pebs-overrun",
+]
+ON_ONE_COUNTER = [
+    ("count-off-by-one", LAST_GENERAL), ("count-leaks", LAST_FIXED), ("starved", LAST_GENERAL),
+    ("user-filter-ignored", LAST_FIXED), ("edge-ignored", LAST_GENERAL),
+    ("rdpmc-truncated", LAST_FIXED), ("pmi-lost", LAST_FIXED), ("pmi-sometimes-lost", LAST_GENERAL),
+    ("status-stuck", LAST_FIXED), ("ibs-overwrites", IBS_FETCH), ("ibs-sometimes-lost", IBS_OP),
+    ("pebs-no-reload", 7), ("pebs-wrong-counter", 32),
+]
+
+
+def test_page_is_up_to_date():
+    assert PAGE.read_text() == render(ROWS), "run: make fault-table FAULTS=none"
+
+
+def test_table_has_every_fault():
+    assert set(ROWS) == set(FAULTS), "run: make fault-table FAULTS=NAME"
+
+
+def test_table_has_a_fault_for_every_check():
+    assert {check for row in ROWS.values() for check in row.checks} == set(CHECKS)
+
+
+def run_named_checks(boot, fault, place="", **settings):
+    settings.setdefault("cpus", ROWS[fault].cpus)
+    log = boot(f"checks={','.join(ROWS[fault].checks)}", faults=[fault + place], **settings)
+    assert log.verdict == "fail", log
+    return log
+
+
+@pytest.mark.parametrize("fault", ROWS)
+def test_fault_fails_the_checks_in_its_row(boot, fault):
+    assert set(run_named_checks(boot, fault).failed) == set(ROWS[fault].checks)
+
+
+@pytest.mark.parametrize("fault", ON_LAST_CPU)
+def test_fault_on_the_last_cpu_is_caught_there(boot, fault):
+    log = run_named_checks(boot, fault, ":cpu=2", cpus=3)
+    assert {failure["cpu"] for failure in log.records("failure")} == {2}
+
+
+@pytest.mark.parametrize("fault, counter", ON_ONE_COUNTER)
+def test_fault_on_one_counter_is_caught(boot, fault, counter):
+    run_named_checks(boot, fault, f":counter={counter}")
+
+
+def assert_whole_and_cheap(log):
+    assert set(log.results) == set(CHECKS)
+    assert not log.records("lost")
+    assert log.stats["instructions"] < INSTRUCTIONS_MAX
+
+
+@pytest.mark.parametrize("oddity", ODDITIES)
+def test_oddity_fails_nothing(boot, oddity):
+    log = boot(faults=[oddity])
+    assert log.verdict == ("untested" if oddity in WITHOUT_PMU else "pass"), log
+    assert_whole_and_cheap(log)
+
+
+@pytest.mark.parametrize("profile", vpmu_table(BUILD, "profiles"))
+def test_profile_passes(boot, profile):
+    log = boot(profile=profile)
+    assert log.verdict == "pass", log
+    assert_whole_and_cheap(log)
+
+
+def test_several_unlike_cpus_pass(boot):
+    log = boot(profile="intel-hybrid", cpus=3)
+    assert log.verdict == "pass", log
+    assert "one CPU" not in log.reasons.values()
+
+
+def test_plain_qemu_still_shows_the_throttle(boot):
+    log = boot(target="plain")
+    assert log.verdict == "untested", log
+    assert log.records("throttle", source="timer") and log.records("nmi-unclaimed")
+    assert not log.records("lost")
+
+
+def test_slow_machine_is_throttled_at_a_rate_that_it_sustains(boot):
+    log = boot("checks=throttle.limit", profile="intel-slow")
+    assert log.verdict == "pass" and log.one("note", name="throttle-rate"), log
+    # 20 microseconds for each PMI allow at most 200 in a tick.
+    assert all(0 < record["count"] == record["limit"] < 200 for record in log.records("throttle"))
+    assert log.records("throttle")
