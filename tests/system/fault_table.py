@@ -25,7 +25,10 @@ FAULTS, ODDITIES = (
     for wanted in ("fault", "oddity")
 )
 ALL = ["*"]
-CHECKS_NAMED = 3
+CANDIDATES, CHECKS_NAMED = 6, 3
+NOISE_SEEDS = (1, 2, 3)
+# A fault that corrupts registers can hang the kernel.
+SILENCE_SECONDS = 30
 # A sender, its target and a bystander.
 SEVERAL_CPUS = 3
 
@@ -72,15 +75,16 @@ def render(rows):
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 
 
-def failing_checks(fault, cpus, checks=ALL):
+def failing_checks(fault, cpus, checks=ALL, noise=None):
     with tempfile.NamedTemporaryFile("r") as output:
         subprocess.run(
             [BUILD / "pmicheck", "run", "--qemu", QEMU, "--boot", "kernel", "--fault", fault,
-             "--cpus", str(cpus), "--json", output.name, f"checks={','.join(checks)}"],
+             "--cpus", str(cpus), *([f"--noise={noise}"] if noise else []), "--json", output.name,
+             "--timeout", str(SILENCE_SECONDS), f"checks={','.join(checks)}"],
             stdout=subprocess.DEVNULL,
         )
         run = json.load(output)
-    # A fault may damage the log of a long run, and still leave that of one check whole.
+    # A fault may damage the log of a long run, and still leave that of a short one whole.
     if checks != ALL and run["verdict"] != "fail":
         return []
     return [result["name"] for result in run["boots"][0]["results"] if result["status"] == "fail"]
@@ -94,27 +98,37 @@ def survey(fault):
     return Row(cpus, checks, 0)
 
 
+def most_reliable(fault, cpus, checks):
+    """Noise moves the moments at which a fault strikes, so a check that was lucky drops out."""
+    survivors = []
+    for noise in (None, *NOISE_SEEDS):
+        failed = failing_checks(fault, cpus, survivors or checks, noise)
+        if not failed:
+            return survivors[:1]
+        survivors = [check for check in checks if check in failed]
+    return survivors
+
+
 def shorten(found, kept, pool):
     """Names the checks that fewest other faults fail, and then each check that is still missing."""
     popularity = Counter(check for row in (found | kept).values() for check in row.checks)
 
     def choose(fault):
-        row, chosen = found[fault], []
-        for check in sorted(row.checks, key=popularity.get):
-            # Alone, a check meets the fault at other moments, so one that was lucky drops out.
-            if len(chosen) < CHECKS_NAMED and failing_checks(fault, row.cpus, [check]):
-                chosen.append(check)
+        row = found[fault]
+        candidates = sorted(row.checks, key=popularity.get)
+        chosen = most_reliable(fault, row.cpus, candidates[:CANDIDATES])[:CHECKS_NAMED]
         return Row(row.cpus, chosen, len(row.checks) - len(chosen))
 
-    rows = dict(zip(found, pool.map(choose, found)))
+    caught = [fault for fault in found if found[fault].checks]
+    rows = dict(zip(caught, pool.map(choose, caught)))
     for check in CHECKS:
         if any(check in row.checks for row in (rows | kept).values()):
             continue
         # A check of several CPUs has not met the faults that one CPU could show.
-        known = [fault for fault in found if check in found[fault].checks]
-        for fault in sorted(known or found, key=lambda fault: len(found[fault].checks)):
+        known = [fault for fault in caught if check in found[fault].checks]
+        for fault in sorted(known or caught, key=lambda fault: len(found[fault].checks)):
             cpus = found[fault].cpus if known else SEVERAL_CPUS
-            if failing_checks(fault, cpus, [check]):
+            if all(failing_checks(fault, cpus, [check], noise) for noise in (None, *NOISE_SEEDS)):
                 rows[fault].cpus = max(cpus, rows[fault].cpus)
                 rows[fault].checks.append(check)
                 rows[fault].others -= bool(known)

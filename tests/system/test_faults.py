@@ -9,18 +9,20 @@ from pmicheck.machine import vpmu_table
 ROWS = committed_rows()
 INSTRUCTIONS_MAX = 300_000_000
 WITHOUT_PMU = ("no-pmu", "no-pmu-zeroes")
-LAST_GENERAL, LAST_FIXED, IBS_FETCH, IBS_OP = 3, 34, 0, 1
+LAST_GENERAL, LAST_PEBS4_GENERAL, FIRST_FIXED, LAST_FIXED = 3, 7, 32, 34
+IBS_FETCH, IBS_OP = 0, 1
 
 ON_LAST_CPU = [
-    "count-leaks", "pmi-sometimes-lost", "lvt-not-masked", "nmi-latch-lost", "timer-early",
+    "count-leaks", "pmi-lost-in-user", "lvt-not-masked", "nmi-latch-lost", "timer-early",
     "global-no-restart", "ibs-stale-address", "pebs-overrun",
 ]
 ON_ONE_COUNTER = [
-    ("count-off-by-one", LAST_GENERAL), ("count-leaks", LAST_FIXED), ("starved", LAST_GENERAL),
+    ("count-off-by-one", LAST_GENERAL), ("count-leaks", FIRST_FIXED), ("starved", LAST_GENERAL),
     ("user-filter-ignored", LAST_FIXED), ("edge-ignored", LAST_GENERAL),
     ("rdpmc-truncated", LAST_FIXED), ("pmi-lost", LAST_FIXED), ("pmi-sometimes-lost", LAST_GENERAL),
     ("status-stuck", LAST_FIXED), ("ibs-overwrites", IBS_FETCH), ("ibs-sometimes-lost", IBS_OP),
-    ("pebs-no-reload", 7), ("pebs-wrong-counter", 32),
+    ("pebs-no-reload", LAST_PEBS4_GENERAL), ("pebs-wrong-counter", FIRST_FIXED),
+    ("ibs-wrong-period", IBS_FETCH),
 ]
 
 
@@ -45,7 +47,8 @@ def run_named_checks(boot, fault, place="", **settings):
 
 @pytest.mark.parametrize("fault", ROWS)
 def test_fault_fails_the_checks_in_its_row(boot, fault):
-    assert set(run_named_checks(boot, fault).failed) == set(ROWS[fault].checks)
+    failed = run_named_checks(boot, fault).failed
+    assert set(failed) == set(ROWS[fault].checks), f"or run: make fault-table FAULTS={fault}"
 
 
 @pytest.mark.parametrize("fault", ON_LAST_CPU)
@@ -56,7 +59,9 @@ def test_fault_on_the_last_cpu_is_caught_there(boot, fault):
 
 @pytest.mark.parametrize("fault, counter", ON_ONE_COUNTER)
 def test_fault_on_one_counter_is_caught(boot, fault, counter):
-    run_named_checks(boot, fault, f":counter={counter}")
+    groups = sorted({check.split(".")[0] + ".*" for check in ROWS[fault].checks})
+    log = boot(f"checks={','.join(groups)}", faults=[f"{fault}:counter={counter}"])
+    assert log.verdict == "fail", log
 
 
 def assert_whole_and_cheap(log):

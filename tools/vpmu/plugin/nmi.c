@@ -8,7 +8,6 @@
 #define COMMAND_SELF 0x40000
 #define COMMAND_ALL 0x80000
 #define COMMAND_OTHERS 0xc0000
-#define FLAG_INTERRUPTS 0x200
 #define R11 11
 
 #define BURST_LENGTH 5

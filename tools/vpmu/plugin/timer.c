@@ -106,6 +106,8 @@ static uint32_t faulty_count(const struct vcpu *vcpu, uint64_t count)
 		count = SLOW_TICK_COUNTS;
 	if (!periodic && FAULTY(vcpu, TIMER_EARLY))
 		count -= count / 4;
+	if (!periodic && FAULTY(vcpu, TIMER_NEEDS_IF) && !(vcpu->state->flags & FLAG_INTERRUPTS))
+		count = 0;
 	if (!periodic && FAULTY(vcpu, TIMER_LATE))
 		count *= 2;
 	return count < UINT32_MAX ? count : UINT32_MAX;

@@ -6,6 +6,7 @@
 #include "decode.h"
 #include "qemu.h"
 
+#define FLAG_INTERRUPTS 0x200
 #define HANDLER_DEPTH 16
 #define VECTOR_NMI 2
 #define FAULTY(vcpu, id) HAS_FAULT(&(vcpu)->pmu, id)
