@@ -2,8 +2,8 @@
  * Random bytes hardly ever have the right signature, length and sum, so the input is tried twice:
  * as all of memory, and as the body of each table behind a sound root.
  */
-#include "drivers/platform/acpi.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/platform/acpi_tables.h"
 
 #define RSDT 64
 #define TABLE 128
@@ -11,29 +11,11 @@
 
 static struct acpi acpi;
 
-static void fix_sum(uint8_t *start, size_t length, size_t at)
-{
-	uint8_t sum = 0;
-
-	for (size_t i = 0; i < length; i++)
-		sum += start[i];
-	start[at] -= sum;
-}
-
-static void seal(uint8_t *table, const char *signature, uint32_t length)
-{
-	memcpy(table, signature, 4);
-	memcpy(table + 4, &length, 4);
-	fix_sum(table, length, 9);
-}
-
 static void read_tables(uint8_t *memory, size_t size)
 {
 	uint8_t sleep_types[2];
 
-	memcpy(memory, "RSD PTR ", sizeof("RSD PTR "));
-	fix_sum(memory, 20, 8);
-	fix_sum(memory, ACPI_RSDP_SIZE, 32);
+	seal_rsdp(memory);
 	fuzz_set_memory(memory, size);
 	acpi = (struct acpi){.dsdt = TABLE};
 	acpi_read(&acpi, firmware_bytes(0, ACPI_RSDP_SIZE));
@@ -58,10 +40,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	memory[15] = 2;
 	memory[16] = RSDT;
 	memory[24] = memory[RSDT + ACPI_HEADER_SIZE] = TABLE;
-	seal(memory + RSDT, "RSDT", ACPI_HEADER_SIZE + 4);
+	seal_table(memory + RSDT, "RSDT", ACPI_HEADER_SIZE + 4);
 	memcpy(memory + TABLE + ACPI_HEADER_SIZE, data + 1, size - 1);
-	seal(memory + TABLE, signatures[data[0] % ARRAY_SIZE(signatures)],
-	     ACPI_HEADER_SIZE + size - 1);
+	seal_table(memory + TABLE, signatures[data[0] % ARRAY_SIZE(signatures)],
+		   ACPI_HEADER_SIZE + size - 1);
 	read_tables(memory, sizeof(memory));
 	return 0;
 }

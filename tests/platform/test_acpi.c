@@ -1,4 +1,5 @@
 #include "drivers/platform/power.h"
+#include "tests/platform/acpi_tables.h"
 #include "tests/platform/board.h"
 
 #define RSDP 0xe0010
@@ -12,38 +13,20 @@
 static struct acpi acpi;
 static size_t madt_length = 44;
 
-static void fix_sum(uint64_t start, size_t length, size_t at)
-{
-	uint8_t sum = 0;
-
-	for (size_t i = 0; i < length; i++)
-		sum += board_memory[start + i];
-	board_memory[start + at] -= sum;
-}
-
-static void seal(uint64_t address, const char *signature, size_t length)
-{
-	memcpy(board_memory + address, signature, 4);
-	board_store(address + 4, 4, length);
-	fix_sum(address, length, 9);
-}
-
 /* Lists the table at TABLE in both roots. */
 static void publish(const char *signature, size_t length)
 {
-	seal(TABLE, signature, length);
+	seal_table(board_memory + TABLE, signature, length);
 	board_store(RSDT + 36, 4, TABLE);
-	seal(RSDT, "RSDT", 40);
+	seal_table(board_memory + RSDT, "RSDT", 40);
 	board_store(XSDT + 36, 8, PHYSICAL_LIMIT);
 	board_store(XSDT + 44, 8, TABLE);
 	board_store(XSDT + 52, 8, TABLE);
-	seal(XSDT, "XSDT", 60);
-	memcpy(board_memory + RSDP, "RSD PTR ", sizeof("RSD PTR "));
+	seal_table(board_memory + XSDT, "XSDT", 60);
 	board_store(RSDP + 15, 1, 2);
 	board_store(RSDP + 16, 4, RSDT);
 	board_store(RSDP + 24, 8, XSDT);
-	fix_sum(RSDP, 20, 8);
-	fix_sum(RSDP, 36, 32);
+	seal_rsdp(board_memory + RSDP);
 }
 
 static void read_tables(void)
@@ -82,7 +65,7 @@ TEST(so_does_one_that_lists_only_itself)
 {
 	publish_one_cpu();
 	board_store(XSDT + 36, 8, XSDT);
-	seal(XSDT, "XSDT", 44);
+	seal_table(board_memory + XSDT, "XSDT", 44);
 	assert_found_with("name=acpi-root");
 }
 
@@ -193,7 +176,7 @@ TEST(the_serial_ports_of_spcr)
 static void publish_fadt(const uint8_t *aml, size_t size)
 {
 	memcpy(board_memory + DSDT + 36, aml, size);
-	seal(DSDT, "DSDT", 36 + size);
+	seal_table(board_memory + DSDT, "DSDT", 36 + size);
 	board_store(TABLE + 140, 8, DSDT);
 	publish("FACP", 276);
 	read_tables();

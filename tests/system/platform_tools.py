@@ -7,8 +7,9 @@ import time
 
 import pytest
 
-# A short run of the real image that needs every CPU's tick and no PMU.
-WATCH = "mode=watch duration=20"
+# A short run of the real image that needs every CPU's tick and no PMU. It ends with the boot
+# CPU's alarm, for which a shorter one would spin.
+WATCH = "mode=watch duration=50"
 ACPI_HEADER = 36
 
 

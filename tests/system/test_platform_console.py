@@ -160,6 +160,7 @@ def test_an_endless_watch_shows_its_nmis(live):
 def test_the_framebuffer_shows_what_was_wrong(live):
     guest = live("exit=halt hz=0", target="plain", firmware="uefi", icount=False)
     assert guest.wait_for("console")["screen"] == "framebuffer"
+    guest.wait_for("end")
     screen = screen_showing(guest, "BAD OPTION", 2)
     assert screen.line(0).startswith("pmicheck ")
     assert screen.line(4).startswith('error: option="hz=0" message="bad value for hz')

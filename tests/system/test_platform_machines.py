@@ -125,6 +125,8 @@ def test_ways_to_end(live, action, board):
         eventually(lambda: guest.qmp("query-status")["status"] == "shutdown", "power off")
 
 
-@pytest.mark.parametrize("options, status", [(WATCH, 0), ("mode=nonsense", 2), ("mode=storm", 4)])
+@pytest.mark.parametrize("options, status", [
+    (WATCH, 0), ("mode=nonsense", 2), ("mode=storm duration=8", 4),
+])
 def test_qemu_exits_with_the_verdict(boot, options, status):
-    assert boot(f"{options} duration=8", target="plain").qemu_status == status << 1 | 1
+    assert boot(options, target="plain").qemu_status == status << 1 | 1
