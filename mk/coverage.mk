@@ -11,8 +11,6 @@ COVERAGE_CFLAGS := -Og -fno-inline -fno-sanitize=all -ftest-coverage -fprofile-a
 # Atomic, because NMIs and other CPUs count too.
 COVERAGE_KERNEL_CFLAGS := $(COVERAGE_CFLAGS) -fprofile-update=atomic -fprofile-info-section \
 	'-fprofile-exclude-files=^tests/;^/usr/'
-# Of the system tests, those that hold on a slower image.
-COVERAGE_TESTS := coverage_boots.py test_platform_cpu.py
 LCOV_FLAGS := --quiet --rc lcov_branch_coverage=1
 
 capture = lcov $(LCOV_FLAGS) --capture --no-external --base-directory . --directory $(1) -o $(2) \
@@ -26,14 +24,14 @@ coverage-host:
 	@$(call capture,$(COVERAGE)/host,$(COVERAGE)/host.info)
 
 coverage-image: all
-	@$(MAKE) $(addprefix $(COVERAGE)/image/,pmicheck.iso probe.elf pmicheck) BUILD=$(COVERAGE)/image \
+	@$(MAKE) $(addprefix $(COVERAGE)/image/,pmicheck.iso probe.elf) BUILD=$(COVERAGE)/image \
 		KERNEL_EXTRA_CFLAGS="$(COVERAGE_KERNEL_CFLAGS)" \
 		KERNEL_EXTRA_OBJECTS="$(COVERAGE)/image/kernel/tests/coverage/dump.c.o \
 		$$($(CC) -print-file-name=libgcov.a)" >/dev/null
 	@ln -sf $(abspath $(BUILD)/vpmu.so $(BUILD)/vpmu-list) $(COVERAGE)/image
 	@rm -rf $(COVERAGE)/image/dumps && find $(COVERAGE)/image -name '*.gcda' -delete
 	@PMICHECK_COUNTERS=$(abspath $(COVERAGE))/image/dumps $(call pytest,$(COVERAGE)/image) \
-		$(addprefix tests/system/,$(COVERAGE_TESTS))
+		tests/system/coverage_boots.py
 	@$(PYTHON) tests/coverage/merge.py $(COVERAGE)/image/dumps/*
 	@$(call capture,$(COVERAGE)/image,$(COVERAGE)/image.info)
 

@@ -1,9 +1,11 @@
 """
-Boots that take the instrumented image through the PMU drivers and the NMI path. Only `make
+Boots that take the instrumented image through the drivers, the NMI path and panics. Only `make
 coverage` runs them. That image is slower, so they assert no rates.
 """
 
 import pytest
+
+from platform_tools import probing
 
 STORMS = [
     ("intel", ""), ("intel", "counters=4 event=instructions"), ("intel", "counter=fixed"),
@@ -39,3 +41,14 @@ def test_oddity(boot, oddity):
 def test_timer_source(boot, settings):
     log = boot("mode=storm duration=9 rate=20000", target="plain", **settings)
     assert log.verdict == "untested" and log.one("storm", cpu=0)["samples"], log
+
+
+def test_devices(boot, build):
+    log = boot("checks=cpu_*,device_*", **probing(build, cpus=3))
+    assert log.verdict == "pass" and len(log.records("reached")) == 3, log
+
+
+@pytest.mark.parametrize("crash", ["null", "stack", "other_cpu", "memory", "vector"])
+def test_panic(boot, build, crash):
+    log = boot(f"checks=crash_{crash}", **probing(build, cpus=2))
+    assert "panicked" in log.reason and log.records("backtrace"), log
