@@ -10,6 +10,7 @@
 #define LEAF1_ECX_DTES64 BIT(2)
 #define LEAF1_ECX_PDCM BIT(15)
 #define LEAF1_EDX_DS BIT(21)
+#define LEAF7_EDX_TSX_FORCE_ABORT BIT(13)
 #define LEAF7_1_EAX_PMU_EXTENDED BIT(8)
 #define EXTENDED_HAS_COUNTERS BIT(1)
 #define EXTENDED_HAS_EVENTS BIT(3)
@@ -72,6 +73,8 @@ static void apply_errata(struct pmu *pmu)
 	pmu->unmask_order = pmu->version >= 2 ? unmask_order(pmu) : UNMASK_EARLY;
 	if (is_one_of(pmu, nehalem) || is_one_of(pmu, haswell))
 		pmu->period_floor = 32;
+	pmu->tsx_takes_counter =
+		pmu->cpu.max_leaf >= 7 && cpuid(7, 0).edx & LEAF7_EDX_TSX_FORCE_ABORT;
 	if (is_one_of(pmu, overcount_both))
 		pmu->overcounted_events = BIT(EVENT_INSTRUCTIONS) | BIT(EVENT_BRANCHES);
 	if (is_one_of(pmu, overcount_instructions))

@@ -4,6 +4,7 @@
 #include "kernel/base.h"
 
 #define MSR_PMC0 0xc1
+#define MSR_TSX_FORCE_ABORT 0x10f
 #define MSR_SELECT0 0x186
 #define MSR_MISC_ENABLE 0x1a0
 #define MSR_DEBUG_CONTROL 0x1d9
@@ -35,3 +36,4 @@
 #define STATUS_CONDITION_CHANGED BIT(63)
 
 #define DEBUG_FREEZE_ON_PMI BIT(12)
+#define FORCE_ABORT_ON BIT(0)

@@ -168,6 +168,15 @@ static bool any_counter_counts(void)
 	return false;
 }
 
+/* Nothing here runs a transaction. */
+static void take_counter_from_tsx(void)
+{
+	uint64_t value;
+
+	if (try_rdmsr(MSR_TSX_FORCE_ABORT, &value))
+		try_wrmsr(MSR_TSX_FORCE_ABORT, value | FORCE_ABORT_ON);
+}
+
 void pmu_adopt(void)
 {
 	struct pmu *pmu = this_cpu_ptr(per_cpu_pmu);
@@ -175,6 +184,8 @@ void pmu_adopt(void)
 
 	if (!advertised && (pmu->defect || (pmu->counter_count && !holds_a_value(pmu->counters))))
 		*pmu = (struct pmu){.cpu = pmu->cpu};
+	if (pmu->tsx_takes_counter)
+		take_counter_from_tsx();
 	if (!pmu->defect && pmu->counter_count) {
 		if (registers_respond(pmu)) {
 			pmu_reset();

@@ -79,6 +79,7 @@ struct pmu {
 	unsigned period_floor;
 	unsigned overcounted_events; /* By an erratum, on IRET, far branches and VM exits. */
 	bool can_freeze;             /* On a PMI, through DEBUGCTL. */
+	bool tsx_takes_counter;      /* Number 3, unless transactions are forced to abort. */
 	bool counts_smis;            /* In MSR_SMI_COUNT. */
 
 	unsigned pebs_format; /* 0 without PEBS that we can use. */

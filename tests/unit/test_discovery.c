@@ -323,3 +323,11 @@ TEST(family_15h_counts_cycles_on_three_counters_only)
 	assert_contains(session_configure("counters=4"), "too few free counters");
 	assert_null(session_configure("counters=6 event=instructions"));
 }
+
+TEST(the_counter_that_tsx_holds_is_taken_back)
+{
+	boot_with("intel-v4", "tsx-counter");
+	counter_program(pmu_caps()->counters + 3, select_for(EVENT_INSTRUCTIONS));
+	machine_work(1000);
+	assert_in_range(counter_read(pmu_caps()->counters + 3), 1000, 2000);
+}

@@ -3,6 +3,7 @@
 
 #define STALE_COUNT BITS(11, 0)
 #define SHORT_PERIOD 5000
+#define TSX_COUNTER_BIT BIT(3)
 
 uint64_t vpmu_select_of(const struct vpmu *pmu, unsigned counter)
 {
@@ -55,6 +56,8 @@ void vpmu_update_running(struct vpmu *pmu)
 
 	if (has_global_registers(pmu))
 		allowed &= pmu->global_control | vpmu_faulty_counters(pmu, FAULT_GLOBAL_IGNORED);
+	if (!pmu->force_abort && HAS_FAULT(pmu, TSX_COUNTER))
+		allowed &= ~TSX_COUNTER_BIT;
 	if (pmu->global_status & STATUS_FROZEN)
 		allowed = 0;
 	for_each_counter(counter, allowed)

@@ -4,6 +4,7 @@
 enum {
 	SMI_COUNT = 0x34,
 	PMC0 = 0xc1,
+	TSX_FORCE_ABORT = 0x10f,
 	PERFEVTSEL0 = 0x186,
 	MISC_ENABLE = 0x1a0,
 	DEBUGCTL = 0x1d9,
@@ -59,7 +60,7 @@ bool vpmu_is_intel_msr(uint32_t msr)
 	       (msr >= FIXED_CTR_CTRL && msr <= GLOBAL_INUSE) ||
 	       (msr >= V6_GENERAL && msr < V6_END) || msr == SMI_COUNT || msr == MISC_ENABLE ||
 	       msr == DEBUGCTL || msr == PERF_CAPABILITIES || msr == PEBS_ENABLE ||
-	       msr == PEBS_DATA_CFG || msr == DS_AREA;
+	       msr == PEBS_DATA_CFG || msr == DS_AREA || msr == TSX_FORCE_ABORT;
 }
 
 /* One RDMSR or WRMSR */
@@ -314,6 +315,9 @@ enum vpmu_result vpmu_intel_msr(struct vpmu *pmu, uint32_t msr, uint64_t *value,
 						   : 0));
 	if (!is_intel(pmu))
 		return VPMU_GP;
+	if (msr == TSX_FORCE_ABORT)
+		return HAS_FAULT(pmu, TSX_COUNTER) ? read_write(&access, &pmu->force_abort, 1)
+						   : VPMU_GP;
 	if (msr == SMI_COUNT)
 		return pmu->profile->model >= FIRST_MODEL_WITH_SMI_COUNT
 			       ? read_only(&access, pmu->smi_count)

@@ -69,7 +69,7 @@ struct vpmu {
 	uint64_t unselected;    /* the same, until their select is written */
 
 	struct vpmu_counter counters[VPMU_GENERAL_MAX + VPMU_FIXED_MAX];
-	uint64_t fixed_control, global_control, global_status, debug_control;
+	uint64_t fixed_control, global_control, global_status, debug_control, force_abort;
 	uint64_t ds_area, pebs_enable, pebs_data_config;
 	struct vpmu_ibs_unit ibs_fetch, ibs_op;
 	uint32_t lvt[1 + VPMU_EXTENDED_LVTS]; /* LVTPC, then AMD's extended entries */
