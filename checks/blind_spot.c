@@ -21,8 +21,11 @@ static bool take(struct profile *profile, enum source_kind source, enum delivery
 	/* A fast CPU must not be throttled, since that would hide parts of the workload too. */
 	config.rate = RATE_MAX;
 	check_about(NULL, delivery == DELIVERY_NMI ? "delivery=nmi" : "delivery=irq");
-	if (sampling_obstacle(&config)) {
-		check_untested(sampling_obstacle(&config));
+
+	const char *obstacle = sampling_obstacle(&config);
+
+	if (obstacle) {
+		(source == SOURCE_PEBS ? check_skip : check_untested)(obstacle);
 		return false;
 	}
 	for (uint64_t ns = PROFILE_NS; ns <= 16 * PROFILE_NS; ns *= 4) {

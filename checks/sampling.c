@@ -74,9 +74,12 @@ static const char *obstacle_to(const struct sampling_config *config, enum source
 
 const char *sampling_obstacle(const struct sampling_config *config)
 {
-	for_each_bit(kind, config->sources)
-		if (obstacle_to(config, kind))
-			return obstacle_to(config, kind);
+	for_each_bit(kind, config->sources) {
+		const char *obstacle = obstacle_to(config, kind);
+
+		if (obstacle)
+			return obstacle;
+	}
 	return NULL;
 }
 

@@ -11,11 +11,6 @@
 #define PROBE_RECORDS 4
 #define PROBE_TRIES 3
 
-bool pebs_is_borrowed(void)
-{
-	return glob_matches(span_of("KVM*"), pmu_caps()->cpu.hypervisor);
-}
-
 /* Atoms up to Goldmont have PEBS on their first counter alone. The older ones have only two. */
 bool counter_is_precise(const struct counter *counter)
 {

@@ -43,6 +43,3 @@ static inline const uint64_t *precise_record(const struct precise *precise, uint
 {
 	return (const uint64_t *)(precise->store->base + number * precise->record_size);
 }
-
-/* KVM's PEBS is the host's, and works only where the host happens to choose the same counter. */
-bool pebs_is_borrowed(void);

@@ -168,7 +168,8 @@ const char *core_source_obstacle(const struct sampling_config *config, enum sour
 	if (pmu_obstacle())
 		return pmu_obstacle();
 	if (kind == SOURCE_PEBS)
-		return pebs_obstacle(config->event);
+		return pebs_obstacle(config->event) ? pebs_obstacle(config->event)
+						    : pebs_host_obstacle(config->event);
 	if (!pmu_counter_for(config->event))
 		return "this PMU does not offer that event";
 	return choose_counters(&trial, config) ? NULL : "too few free counters for that event";

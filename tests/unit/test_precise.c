@@ -158,3 +158,15 @@ TEST(a_full_pebs_buffer_is_counted_and_sampling_goes_on)
 	machine_work(1000);
 	assert_in_range(samples_of(SOURCE_PEBS), PEBS_CAPACITY + 10, PEBS_CAPACITY + 20);
 }
+
+TEST(under_kvm_pebs_samples_only_what_the_host_leaves_on_its_counter)
+{
+	session_reset_with("pebs4", "pebs-moved");
+	session_adopt();
+	strcpy(this_cpu_ptr(per_cpu_pmu)->cpu.hypervisor, "KVMKVMKVM");
+	assert_contains(session_configure("source=pebs"), "another counter");
+	session_start("source=pebs event=branches");
+	assert_int_equal(samples_of(SOURCE_PEBS), 0);
+	session_run(1);
+	assert_in_range(samples_of(SOURCE_PEBS), 1, UINT32_MAX);
+}

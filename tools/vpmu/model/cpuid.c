@@ -13,6 +13,7 @@ enum {
 #define LEAF_PMU 0xa
 #define LEAF_CORE_TYPE 0x1a
 #define LEAF_PMU_EXTENSION 0x23
+#define LEAF_HYPERVISOR 0x40000000
 #define LEAF_EXTENDED 0x80000000
 #define LEAF_EXTENDED_FEATURES 0x80000001
 #define LEAF_IBS 0x8000001b
@@ -167,6 +168,8 @@ void vpmu_cpuid(const struct vpmu *pmu, uint32_t leaf, uint32_t subleaf, uint32_
 		name_vendor(pmu, registers);
 	if (leaf == 1)
 		registers[EAX] = signature(pmu->profile);
+	if (leaf == LEAF_HYPERVISOR && HAS_FAULT(pmu, PEBS_MOVED))
+		memcpy(&registers[EBX], "KVMKVMKVM\0\0", 12);
 	if (is_intel(pmu))
 		intel_leaf(pmu, leaf, subleaf, registers);
 	else

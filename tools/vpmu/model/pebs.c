@@ -8,6 +8,8 @@
 #define DS_INDEX 0x28
 #define DS_RESET_VALUES 0x40
 
+#define EVENT_INSTRUCTIONS 0xc0
+
 #define GROUP_MEMORY BIT(0)
 #define GROUP_REGISTERS BIT(1)
 #define GROUP_XMM BIT(2)
@@ -150,6 +152,10 @@ void vpmu_pebs_assist(struct vpmu *pmu, uint64_t counters, const struct vpmu_run
 		recorded &= ~vpmu_faulty_counters(pmu, FAULT_PEBS_LOSES_RECORDS);
 	if (HAS_FAULT(pmu, PEBS_ONE_COUNTER))
 		recorded &= pmu->pebs_enable & -pmu->pebs_enable;
+	for_each_counter(counter, recorded)
+		if (HAS_FAULT(pmu, PEBS_MOVED) &&
+		    (vpmu_select_of(pmu, counter) & SELECT_EVENT) == EVENT_INSTRUCTIONS)
+			recorded &= ~BIT(counter);
 	if (recorded && store_record(pmu, recorded, run)) {
 		interrupts =
 			!(pmu->global_status & STATUS_BUFFER) && !HAS_FAULT(pmu, PEBS_NO_INTERRUPT);
