@@ -3,3 +3,7 @@
 .PHONY: bench
 bench: all linux-guest
 	@PMICHECK_BUILD=$(abspath $(BUILD)) PYTHONPATH=tools $(PYTHON) tests/linux/bench.py
+
+.PHONY: bench-runs
+bench-runs:
+	@mkdir -p $(BUILD) && env -u MAKEFLAGS -u MAKELEVEL scripts/time-runs $(BUILD)/timed
