@@ -3,14 +3,18 @@
 #include "kernel/clock.h"
 
 #define TIMEOUT_NS MILLISECONDS(100)
+/* Two foreign NMIs among so many that can echo are more likely than an unusually late signal. */
+#define FOREIGN_WEIGHT 16
 
 struct claim {
 	enum claim_policy policy;
 	unsigned owed;    /* NMIs that may still come for overflows already served. */
 	uint64_t context; /* What the last NMI interrupted. */
 	bool may_be_latched;
-	uint64_t deadline; /* For an owed NMI that is late. */
-	uint64_t latency;
+	uint64_t deadline, usual_deadline; /* For an owed NMI that is late. */
+	uint64_t latency, usual_latency;
+	/* Rises with each NMI that is certainly foreign, and falls with each that can echo. */
+	unsigned foreign_weight;
 };
 
 PER_CPU bool claim_is_unsettled;
@@ -22,6 +26,7 @@ void claim_select(enum claim_policy policy)
 
 	shared_write(claim->policy, policy);
 	shared_write(claim->owed, 0);
+	claim->foreign_weight = 0;
 }
 
 enum claim_policy claim_selected(void)
@@ -34,6 +39,11 @@ void claim_set_latency(uint64_t cycles)
 	this_cpu_write(per_cpu_claim.latency, cycles);
 }
 
+void claim_set_usual_latency(uint64_t cycles)
+{
+	this_cpu_write(per_cpu_claim.usual_latency, cycles);
+}
+
 void claim_tick(void)
 {
 	this_cpu_write(per_cpu_claim.may_be_latched, false);
@@ -43,11 +53,9 @@ void claim_tick(void)
  * Twice the latency, because that is only the worst of a sample. A counter can
  * also overflow while the handler runs, which under a hypervisor takes longer than any signal.
  */
-static uint64_t late_signal_deadline(const struct claim *claim, uint64_t entry_tsc)
+static uint64_t late_signal_deadline(uint64_t latency, uint64_t entry_tsc, uint64_t now)
 {
-	uint64_t now = rdtsc();
-
-	return MAX(entry_tsc + 2 * claim->latency, now + claim->latency / 2);
+	return MAX(entry_tsc + 2 * latency, now + latency / 2);
 }
 
 /*
@@ -58,21 +66,30 @@ static bool step_evidence(struct claim *claim, struct service service,
 			  const struct interrupt_frame *frame, uint64_t tsc)
 {
 	uint64_t context = frame_fingerprint(frame);
-	bool may_be_late = tsc <= claim->deadline;
+	bool expects_foreign = claim->foreign_weight > FOREIGN_WEIGHT;
+	bool may_be_late = tsc <= (expects_foreign ? claim->usual_deadline : claim->deadline);
 
 	if (!may_be_late && !(claim->may_be_latched && context == claim->context))
 		claim->owed = 0;
 	claim->context = context;
 	claim->may_be_latched = service.signals || may_be_late;
 	if (service.signals) {
+		uint64_t now = rdtsc();
+
 		claim->owed += service.signals - 1;
-		claim->deadline = late_signal_deadline(claim, tsc);
+		claim->deadline = late_signal_deadline(claim->latency, tsc, now);
+		claim->usual_deadline = late_signal_deadline(claim->usual_latency, tsc, now);
+		claim->foreign_weight -= service.signals > 1 && claim->foreign_weight;
 		return false;
 	}
-	if (!claim->owed)
-		return false;
-	claim->owed--;
-	return true;
+	if (claim->owed) {
+		claim->owed--;
+		return true;
+	}
+	/* Not one inside the longer window, or false alarms would keep the shorter one in force. */
+	if (tsc > claim->deadline && claim->usual_latency)
+		claim->foreign_weight = MIN(claim->foreign_weight, FOREIGN_WEIGHT) + FOREIGN_WEIGHT;
+	return false;
 }
 
 static bool step_credit(struct claim *claim, struct service service)

@@ -12,6 +12,8 @@ enum claim_policy claim_selected(void);
 
 /* The most TSC cycles that this CPU was seen to take from an overflow to its handler. */
 void claim_set_latency(uint64_t cycles);
+/* The same without the rare long skids. It is used only while foreign NMIs are more common. */
+void claim_set_usual_latency(uint64_t cycles);
 
 /* An NMI that served overflows. */
 void claim_note(struct service service, const struct interrupt_frame *frame, uint64_t tsc);

@@ -11,6 +11,7 @@
 #define PROBE_TRIES 3
 /* Enough to meet, 99 times in 100, a long skid that comes once in 200 PMIs. */
 #define LATENCY_PROBES 1024
+#define USUAL_PERCENT 98
 #define TAIL_PROBES 8
 #define LAP_TURNS 32
 /* Longer than a host's tick, for which it may hold a guest's counters. */
@@ -106,6 +107,11 @@ static uint64_t tsc_per_cycle(const struct probe *probe)
 	return (probe->served_at - probe->started_at) * 256 / (PROBE_PERIOD + probe->overshoot);
 }
 
+static uint64_t in_tsc_cycles(uint64_t cycles)
+{
+	return cycles * MAX(this_cpu_read(behaviour.slowness), 256) / 256;
+}
+
 void pmi_probe_latencies(unsigned wanted, struct distribution *latencies)
 {
 	struct pmi_behaviour *found = this_cpu_ptr(behaviour);
@@ -139,7 +145,7 @@ void pmi_probe_latencies(unsigned wanted, struct distribution *latencies)
 	found->masks_lvt |= (lapic_read(LAPIC_LVT_PERF) & LVT_MASKED) != 0;
 	found->tail = measure_tail(&probe);
 	clear_status(probe.counter);
-	claim_set_latency(found->latency * MAX(found->slowness, 256) / 256);
+	claim_set_latency(in_tsc_cycles(found->latency));
 }
 
 const struct pmi_behaviour *pmi_behaviour(void)
@@ -156,8 +162,13 @@ bool pmi_mask_is_proof(void)
 
 void pmi_probe_latency(void)
 {
-	if (!this_cpu_read(latency_known))
-		pmi_probe_latencies(LATENCY_PROBES, NULL);
+	if (!this_cpu_read(latency_known)) {
+		struct distribution latencies = {0};
+
+		pmi_probe_latencies(LATENCY_PROBES, &latencies);
+		claim_set_usual_latency(
+			in_tsc_cycles(distribution_percentile(&latencies, USUAL_PERCENT)));
+	}
 	this_cpu_write(latency_known, true);
 	if (claim_selected() == CLAIM_EVIDENCE && !shared_exchange(*this_cpu_ptr(echo_known), true))
 		this_cpu_add(behaviour.pmis, echo_probe(this_cpu_read(behaviour.latency)));

@@ -208,6 +208,32 @@ TEST(evidence_waits_for_a_late_nmi_only_as_long_as_the_machine_takes)
 	empty_is(UNCLAIMED);
 }
 
+static enum statistic long_after_two_signals(void)
+{
+	serves(2);
+	move_on(LATENCY);
+
+	enum statistic outcome = nmi(0, 0);
+
+	move_on(10 * LATENCY);
+	return outcome;
+}
+
+TEST(evidence_stops_waiting_for_long_skids_while_foreign_nmis_are_more_common)
+{
+	unsigned reported = 0;
+
+	begin(CLAIM_EVIDENCE);
+	claim_set_usual_latency(LATENCY / 10);
+	empty_is(UNCLAIMED);
+	assert_int_equal(long_after_two_signals(), STAT_SWALLOWED);
+	empty_is(UNCLAIMED);
+	while (reported < 100 && long_after_two_signals() == STAT_UNCLAIMED)
+		reported++;
+	/* What it reports meanwhile may be late echoes, which must not keep it so. */
+	assert_in_range(reported, 8, 16);
+}
+
 TEST(evidence_expects_one_latched_echo_however_slow_the_handler)
 {
 	begin(CLAIM_EVIDENCE);
