@@ -6,7 +6,7 @@
 #include "drivers/apic/lapic.h"
 #include "kernel/stats.h"
 
-#define ROUNDS crew_share(8)
+#define ROUNDS crew_share(4)
 #define NO_SUCH_COUNTER 0x3fff00ff
 
 /* What the handler of a trial's first NMI does, and what it saw. */

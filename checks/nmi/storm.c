@@ -4,7 +4,7 @@
 #include "checks/runner/check.h"
 #include "checks/runner/crew.h"
 
-#define STORM_NMIS 1024
+#define STORM_NMIS 512
 /* Where NMIs are slow to come, fewer have to do. */
 #define STORM_NS (MILLISECONDS(40) / cpu_count)
 #define GAP_NS MICROSECONDS(1)

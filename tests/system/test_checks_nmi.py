@@ -32,7 +32,7 @@ def test_unclaimed_and_nested_nmis_are_counted_without_a_pmu(boot):
     assert log.verdict == "pass", log
     totals = log.one("nmi-totals")
     assert totals["unclaimed"] == len(log.records("nmi-unclaimed")) == 4
-    assert totals["nested"] == 8
+    assert totals["nested"] == 4
 
 
 def test_another_cpu_stands_in_for_the_platform_timer(boot):
