@@ -62,6 +62,18 @@ static void expect_counting(const struct counter *counter)
 	EXPECT_AT_LEAST(events_while_held, COUNTED_TURNS / TURNS_PER_EVENT_MAX);
 }
 
+static void hold_and_count(struct overload *overload, uint64_t counting)
+{
+	irq_disable();
+	overload_start(overload);
+	if (overload_await(overload, STAT_THROTTLES, 1))
+		for_each_counter(counter)
+			if (counting & counter->bit)
+				expect_counting(counter);
+	check_about(NULL, NULL);
+	overload_finish(overload);
+}
+
 /* Counters that only count go on counting while the sampling one is held. */
 CHECK(throttle, counting, .needs = NEED_PMU)
 {
@@ -86,14 +98,10 @@ CHECK(throttle, counting, .needs = NEED_PMU)
 		check_untested("too few counters to sample with one and count with another");
 		return;
 	}
-	irq_disable();
-	overload_start(&overload);
-	if (overload_await(&overload, STAT_THROTTLES, 1))
-		for_each_counter(counter)
-			if (counting & counter->bit)
-				expect_counting(counter);
-	check_about(NULL, NULL);
-	overload_finish(&overload);
+	hold_and_count(&overload, counting);
+	/* At this period, the handler holds its counter through the global control. */
+	overload.config.period = LIVELOCK_PERIOD;
+	hold_and_count(&overload, counting);
 }
 
 static void send_foreign_nmis(struct overload *overload)

@@ -39,6 +39,14 @@ class Row:
     checks: list
     others: int
 
+    def is_blanket(self):
+        return len(self.checks) + self.others > len(CHECKS) / 2
+
+
+def witnessed(rows):
+    """The checks that are seen to fail. A PMU so dead that most checks do shows nothing of one."""
+    return {check for row in rows.values() if not row.is_blanket() for check in row.checks}
+
 
 def committed_rows():
     cells = re.findall(r"^\| `(\S+)` \|.*\| (\d+) \| (`.*?)(?: and (\d+) more)? \|$",
@@ -115,18 +123,19 @@ def shorten(found, kept, pool):
 
     def choose(fault):
         row = found[fault]
-        candidates = sorted(row.checks, key=popularity.get)
+        candidates = row.checks if row.is_blanket() else sorted(row.checks, key=popularity.get)
         chosen = most_reliable(fault, row.cpus, candidates[:CANDIDATES])[:CHECKS_NAMED]
         return Row(row.cpus, chosen, len(row.checks) - len(chosen))
 
     caught = [fault for fault in found if found[fault].checks]
     rows = dict(zip(caught, pool.map(choose, caught)))
+    narrow = [fault for fault in caught if not found[fault].is_blanket()]
     for check in CHECKS:
-        if any(check in row.checks for row in (rows | kept).values()):
+        if check in witnessed(rows | kept):
             continue
         # A check of several CPUs has not met the faults that one CPU could show.
-        known = [fault for fault in caught if check in found[fault].checks]
-        for fault in sorted(known or caught, key=lambda fault: len(found[fault].checks)):
+        known = [fault for fault in narrow if check in found[fault].checks]
+        for fault in sorted(known or narrow, key=lambda fault: len(found[fault].checks)):
             cpus = found[fault].cpus if known else SEVERAL_CPUS
             if all(failing_checks(fault, cpus, [check], noise) for noise in (None, *NOISE_SEEDS)):
                 rows[fault].cpus = max(cpus, rows[fault].cpus)
@@ -148,9 +157,8 @@ def main(faults):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         rows |= shorten(dict(zip(faults, pool.map(survey, faults))), rows, pool)
     PAGE.write_text(render(rows))
-    named = {check for row in rows.values() for check in row.checks}
     gaps = [f"no check catches {fault}" for fault in FAULTS if fault not in rows]
-    gaps += [f"no fault fails {check}" for check in CHECKS if check not in named]
+    gaps += [f"no fault fails {check}" for check in CHECKS if check not in witnessed(rows)]
     sys.exit("\n".join(gaps) or None)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from conftest import BUILD
-from fault_table import CHECKS, FAULTS, ODDITIES, PAGE, committed_rows, render
+from fault_table import CHECKS, FAULTS, ODDITIES, PAGE, committed_rows, render, witnessed
 from pmicheck.machine import vpmu_table
 
 ROWS = committed_rows()
@@ -35,7 +35,7 @@ def test_table_has_every_fault():
 
 
 def test_table_has_a_fault_for_every_check():
-    assert {check for row in ROWS.values() for check in row.checks} == set(CHECKS)
+    assert witnessed(ROWS) == set(CHECKS)
 
 
 def run_named_checks(boot, fault, place="", **settings):
