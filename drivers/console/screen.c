@@ -22,9 +22,9 @@ enum weight {
 
 static struct row {
 	char text[DISPLAY_COLUMNS + 1];
+	bool changed;
 	enum colour colour;
 	enum weight weight;
-	bool changed;
 } rows[ROW_BANNER];
 
 static bool is_present, has_cut_findings;

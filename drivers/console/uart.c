@@ -95,11 +95,11 @@ bool uart_open(struct uart *uart, struct console_option place)
 			(uintptr_t)paging_map(place.address, 4 * UART_REGISTER_COUNT, MAP_DEVICE);
 	if (!uart->base || get(uart, UART_STATUS) == NOBODY)
 		return false;
-	/* The loader's last characters may still be on their way. */
-	(void)WAIT_UNTIL(uart_is_idle(uart), MILLISECONDS(5));
 	set(uart, UART_LINE, LINE_8N1);
 	if (get(uart, UART_LINE) != LINE_8N1)
 		return false;
+	/* The loader's last characters may still be on their way. */
+	(void)WAIT_UNTIL(uart_is_idle(uart), MILLISECONDS(5));
 	set(uart, UART_INTERRUPTS, 0);
 	set_baud(uart);
 	set(uart, UART_MODEM, MODEM_DTR_RTS);

@@ -17,7 +17,7 @@ static void count_interrupt(const struct interrupt_frame *frame)
 
 PROBE(device_vectors)
 {
-	uint8_t taken[256];
+	uint8_t taken[256] = {0};
 	unsigned count = 0, first_classes = 0;
 
 	interrupts = 0;
