@@ -35,7 +35,8 @@ static void expect_registers(const uint64_t *registers, uintptr_t event_ip,
 
 	uint64_t recorded_r8 = registers[REGISTERS_R8], recorded_rip = registers[REGISTERS_RIP];
 
-	EXPECT_BITS(recorded_r8, LOOP_MARKER);
+	if (pmu_caps()->pebs_has_registers || pmu_caps()->pebs_format >= ADAPTIVE_FORMAT)
+		EXPECT_BITS(recorded_r8, LOOP_MARKER);
 	if (pmu_caps()->pebs_format < 2 || !pmu_caps()->pebs_is_trap || recorded_rip == loop->end)
 		return;
 	EXPECT_BITS(recorded_rip,

@@ -17,6 +17,7 @@
 #define CORE_TYPE_ATOM 0x20
 
 #define CAPABILITY_PEBS_TRAP BIT(6)
+#define CAPABILITY_PEBS_REGISTERS BIT(7)
 #define CAPABILITY_FULL_WIDTH BIT(13)
 #define CAPABILITY_PEBS_BASELINE BIT(14)
 #define MISC_PEBS_UNAVAILABLE BIT(12)
@@ -103,6 +104,7 @@ static void read_capabilities(struct pmu *pmu)
 		pmu->pebs_format = format;
 		pmu->pebs_baseline = capabilities & CAPABILITY_PEBS_BASELINE;
 		pmu->pebs_is_trap = capabilities & CAPABILITY_PEBS_TRAP;
+		pmu->pebs_has_registers = capabilities & CAPABILITY_PEBS_REGISTERS;
 	}
 }
 

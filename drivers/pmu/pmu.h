@@ -83,7 +83,7 @@ struct pmu {
 	bool counts_smis;            /* In MSR_SMI_COUNT. */
 
 	unsigned pebs_format; /* 0 without PEBS that we can use. */
-	bool pebs_baseline, pebs_is_trap;
+	bool pebs_baseline, pebs_is_trap, pebs_has_registers;
 };
 
 #define MSR_SMI_COUNT 0x34

@@ -269,7 +269,8 @@ static uint64_t capabilities(const struct vpmu *pmu)
 {
 	uint64_t format = pmu->profile->pebs_format;
 
-	return format << 8 | (format ? CAPABILITY_PEBS_TRAP | CAPABILITY_PEBS_REGISTERS : 0) |
+	return format << 8 | (format ? CAPABILITY_PEBS_TRAP : 0) |
+	       (format && !HAS_FAULT(pmu, PEBS_NO_REGISTERS) ? CAPABILITY_PEBS_REGISTERS : 0) |
 	       (has_smm_freeze(pmu) ? CAPABILITY_SMM_FREEZE : 0) |
 	       (has_trait(pmu, VPMU_FULL_WIDTH) ? CAPABILITY_FULL_WIDTH : 0) |
 	       (has_adaptive_pebs(pmu) ? CAPABILITY_PEBS_BASELINE : 0);

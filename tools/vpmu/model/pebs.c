@@ -51,7 +51,7 @@ static unsigned fixed_record(const struct vpmu *pmu, const struct sample *sample
 
 	record[0] = sample->cpu.flags;
 	record[1] = sample->next_ip;
-	for (unsigned i = 0; i < sizeof(order); i++)
+	for (unsigned i = 0; i < sizeof(order) && !HAS_FAULT(pmu, PEBS_NO_REGISTERS); i++)
 		record[2 + i] = sample->cpu.general[order[i]];
 	record[0x90 / 8] = sample->counters | (format < 3 ? pmu->global_status : 0);
 	record[0xb0 / 8] = sample->ip;
