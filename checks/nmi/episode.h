@@ -37,6 +37,6 @@ struct episode episode_plan(uint64_t number);
 unsigned episode_counters(void);
 
 /* Samples with periods too long to matter. Episodes then bring the overflows forward. */
-void episodes_begin(enum claim_policy policy, unsigned counters);
+void episodes_begin(enum claim_policy policy, unsigned wanted);
 void episode_play(const struct episode *episode, struct score *score);
 void episodes_end(void);

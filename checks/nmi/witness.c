@@ -25,6 +25,7 @@ static struct {
 } latest;
 static uint64_t proven_echoes;
 
+/* One copy, so that there is one address. NOLINTNEXTLINE(clang-diagnostic-unknown-attributes) */
 __attribute__((noinline, noclone)) void witness_press(void)
 {
 	lapic_send_nmi(this_cpu_index());

@@ -32,7 +32,7 @@ enum backstop {
 };
 
 /* For all CPUs, while none is waiting. The check puts BACKSTOP_TICK back. */
-void wait_set_backstop(enum backstop backstop);
+void wait_set_backstop(enum backstop chosen);
 
 /* Between two PAUSEs of a busy wait: an emulator switches CPUs at each, which is slow. */
 #define WAIT_TURNS (cpu_count > 1 ? 128 : 512)

@@ -21,6 +21,7 @@ void counters_read_together(const struct counter *const *counters, unsigned coun
 }
 
 /* One copy of the loop, so that it takes as long as it was measured to. */
+/* NOLINTNEXTLINE(clang-diagnostic-unknown-attributes) */
 static __attribute__((noinline, noclone)) void write_each(const struct counter *const *counters,
 							  unsigned count, const uint64_t *leads)
 {
