@@ -6,8 +6,9 @@
 #define PROFILE_NS MILLISECONDS(4)
 /* A sample every 16 µs at one instruction a cycle. */
 #define SAMPLES_PER_SECOND 62500
-/* The region's 15% are then a dozen samples. */
+/* The region, 15% of an undisturbed workload, then holds at least eight samples. */
 #define SAMPLES_NEEDED 80
+#define REGION_SHARE_NEEDED (10 * PERCENT)
 
 /* False if the profile is too thin to judge. */
 static bool take(struct profile *profile, enum source_kind source, enum delivery delivery)
@@ -30,6 +31,10 @@ static bool take(struct profile *profile, enum source_kind source, enum delivery
 	}
 	for (uint64_t ns = PROFILE_NS; ns <= 16 * PROFILE_NS; ns *= 4) {
 		profile_take(profile, &config, WORKLOAD_FREE, ns);
+		if (profile_true_share(profile, PART_INTERRUPTS_OFF) < REGION_SHARE_NEEDED) {
+			check_disturbed("the CPU kept losing its core in the workload");
+			return false;
+		}
 		if (profile->samples >= SAMPLES_NEEDED)
 			return true;
 	}

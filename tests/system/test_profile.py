@@ -35,3 +35,7 @@ def test_adaptive_sees_all_of_a_workload_in_step_with_the_tick(boot):
     log = boot(f"{options} throttle=adaptive")
     assert shares(log) == pytest.approx(SHARES, abs=2)
     assert log.one("profile-total")["samples"] <= 10400
+
+
+def test_cpus_that_take_each_others_core_are_not_accused_of_a_blind_spot(boot):
+    assert boot("checks=pmi.blind_spot", cpus=64).verdict == "pass"
