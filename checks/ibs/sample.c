@@ -88,8 +88,7 @@ static void expect_fetch_registers(const struct raw_registers *raw)
 		EXPECT_BITS(physical_offset / 64, linear_offset / 64);
 }
 
-/* A sample's raw registers agree with the instruction sampled: a branch or not, no load or store.
- */
+/* A sample's raw registers agree with its instruction: a branch or not, and no load or store. */
 CHECK(ibs, raw_registers, .needs = NEED_IBS)
 {
 	struct sampling_config config = units_config();

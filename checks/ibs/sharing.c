@@ -13,8 +13,7 @@
 /* One that merges with a sample's NMI cannot be seen. */
 #define FOREIGN_NMIS_MAX 32
 
-/* An NMI that is on its way when a unit stops is accounted for, and no later one is mistaken for
- * it. */
+/* An NMI that is on its way when a unit stops is accounted for, and no later one in its place. */
 CHECK(ibs, stop, .needs = NEED_IBS)
 {
 	struct overload overload = {.config = units_config()};

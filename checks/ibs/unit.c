@@ -65,8 +65,7 @@ bool unit_take_sample(const struct ibs_unit *unit, const struct known_loop *loop
 	bool sets_valid_bit = false;
 
 	unit_arm(unit, period, 0);
-	/* So that a period which is a multiple of the loop does not always end at the same place.
-	 */
+	/* A period that is a multiple of the loop would always end at the same place. */
 	cpu_spin(1 + check_random(period / 16));
 	for (unsigned step = 0;
 	     step < PERIODS_PER_SAMPLE_MAX * INSTRUCTIONS_PER_EVENT_MAX && !sets_valid_bit;

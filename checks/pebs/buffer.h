@@ -5,8 +5,7 @@
 #include "checks/runner/known_loop.h"
 #include "drivers/pmu/pebs.h"
 
-/* Above the floors of the errata, and odd, so that records fall on each of a loop's instructions.
- */
+/* Above the errata's floors, and odd, so that records fall on each of a loop's instructions. */
 #define PEBS_PERIOD 257
 /* From this format on, a record starts with its size and may have optional groups. */
 #define ADAPTIVE_FORMAT 4

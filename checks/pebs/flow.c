@@ -62,8 +62,7 @@ CHECK(pebs, enable, .needs = NEED_PEBS)
 	on_precise_counters(expect_off_switches);
 }
 
-/* The first counter is the other one. Half a period between them keeps their records from merging.
- */
+/* Paired with the first counter. Half a period between them keeps their records from merging. */
 static void expect_both_to_write(struct precise *precise)
 {
 	struct precise first = *precise;
