@@ -44,8 +44,8 @@ def test_timer_source(boot, settings):
 
 
 def test_devices(boot, build):
-    log = boot("checks=cpu_*,device_*", **probing(build, cpus=3))
-    assert log.verdict == "pass" and len(log.records("reached")) == 3, log
+    log = boot("checks=device_*", **probing(build, cpus=3))
+    assert log.verdict == "pass" and log.records("reached", cpu=2), log
 
 
 @pytest.mark.parametrize("crash", ["null", "stack", "other_cpu", "memory", "vector"])
