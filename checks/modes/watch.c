@@ -61,7 +61,7 @@ static void lead(struct vigil *vigil, bool samples)
 	for (unsigned cpu = 1; cpu < cpu_count; cpu++)
 		lapic_send_vector(cpu, vector);
 	if (may_halt) {
-		(void)WAIT_UNTIL(!shared_read(alarm_is_set), 4 * ALARM_NS);
+		(void)WAIT_IDLY(!shared_read(alarm_is_set), 4 * ALARM_NS);
 		nmi_timer_close();
 	}
 }
