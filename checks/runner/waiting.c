@@ -7,7 +7,9 @@
 #include "kernel/stats.h"
 
 #define SPIN_NS MICROSECONDS(200)
-#define BACKSTOP_HZ 1000
+#define TRIAL_HZ 1000
+/* Slow, because the ticks of many waiting CPUs would load a host. */
+#define BACKSTOP_HZ 50
 
 static enum backstop backstop;
 static PER_CPU bool is_waiting;
@@ -41,7 +43,7 @@ static bool tick_will_wake(struct wait *wait)
 	if (!wait->is_ticking && deadline_passed(wait->spin_until)) {
 		wait->ticks_before = stat_here(STAT_TICKS);
 		wait->is_ticking = true;
-		tick_start(BACKSTOP_HZ);
+		tick_start(TRIAL_HZ);
 	}
 	if (!wait->is_ticking || stat_here(STAT_TICKS) == wait->ticks_before)
 		return false;
