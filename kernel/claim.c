@@ -68,6 +68,7 @@ static bool step_evidence(struct claim *claim, struct service service,
 	uint64_t context = frame_fingerprint(frame);
 	bool expects_foreign = claim->foreign_weight > FOREIGN_WEIGHT;
 	bool may_be_late = tsc <= (expects_foreign ? claim->usual_deadline : claim->deadline);
+	bool was_owed = claim->owed;
 
 	if (!may_be_late && !(claim->may_be_latched && context == claim->context))
 		claim->owed = 0;
@@ -86,8 +87,8 @@ static bool step_evidence(struct claim *claim, struct service service,
 		claim->owed--;
 		return true;
 	}
-	/* Not one inside the longer window, or false alarms would keep the shorter one in force. */
-	if (tsc > claim->deadline && claim->usual_latency)
+	/* Not one that the longer window would explain, or false alarms would keep the shorter. */
+	if ((!was_owed || tsc > claim->deadline) && claim->usual_latency)
 		claim->foreign_weight = MIN(claim->foreign_weight, FOREIGN_WEIGHT) + FOREIGN_WEIGHT;
 	return false;
 }

@@ -166,8 +166,10 @@ void pmi_probe_latency(void)
 		struct distribution latencies = {0};
 
 		pmi_probe_latencies(LATENCY_PROBES, &latencies);
-		claim_set_usual_latency(
-			in_tsc_cycles(distribution_percentile(&latencies, USUAL_PERCENT)));
+		/* At the speed that the core really had, where the longest allows for it to slow
+		 * down. */
+		claim_set_usual_latency(distribution_percentile(&latencies, USUAL_PERCENT) *
+					this_cpu_read(behaviour.slowness) / 256);
 	}
 	this_cpu_write(latency_known, true);
 	if (claim_selected() == CLAIM_EVIDENCE && !shared_exchange(*this_cpu_ptr(echo_known), true))
