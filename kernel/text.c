@@ -90,12 +90,12 @@ bool glob_matches(struct span pattern, const char *text)
 	size_t at = 0, retry_at = 0;
 
 	while (*text) {
-		char wanted = at < pattern.length ? pattern.start[at] : (char)0;
+		int wanted = at < pattern.length ? (uint8_t)pattern.start[at] : 0;
 
 		if (wanted == '*') {
 			retry_at = ++at;
 			retry_text = text;
-		} else if (wanted == '?' || wanted == *text) {
+		} else if (wanted == '?' || wanted == (uint8_t)*text) {
 			at++;
 			text++;
 		} else if (retry_text) {

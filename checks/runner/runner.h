@@ -4,7 +4,7 @@
 #include "checks/runner/check.h"
 
 /* Prints the plan. */
-void runner_begin(const struct options *options, unsigned result_count);
+void runner_begin(const struct options *chosen, unsigned result_count);
 /* Prints the check's records and its result. */
 void runner_run(const struct check *check);
 /* Ends the log. */

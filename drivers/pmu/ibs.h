@@ -56,5 +56,5 @@ uint64_t ibs_encode_period(uint64_t period);
 /* Why this CPU cannot sample with the unit, or NULL. */
 const char *ibs_source_obstacle(const struct sampling_config *config, enum source_kind unit);
 /* Prepares the unit's source for throttle_start(). `lvt` is LVT_NMI or a vector. */
-struct source *ibs_source_open(const struct sampling_config *config, enum source_kind unit,
+struct source *ibs_source_open(const struct sampling_config *config, enum source_kind kind,
 			       uint32_t lvt);
