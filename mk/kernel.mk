@@ -58,8 +58,9 @@ $(BUILD)/probe.elf: $(PROBE_OBJECTS) $$(KERNEL_EXTRA_OBJECTS) $(KERNEL_LINK_INPU
 
 test-system soak-qemu: $(BUILD)/probe.elf
 
+# Clang does not know the attribute noipa.
 .PHONY: lint-kernel
 lint-kernel:
-	@$(call tidy,$(filter %.c,$(KERNEL_SOURCES)) $(PROBE_SOURCES),$(KERNEL_LANGUAGE))
+	@$(call tidy,$(filter %.c,$(KERNEL_SOURCES)) $(PROBE_SOURCES),$(KERNEL_LANGUAGE) -Dnoipa=noinline)
 
 -include $(patsubst %.o,%.d,$(sort $(KERNEL_OBJECTS) $(PROBE_OBJECTS)))
