@@ -23,8 +23,8 @@ static uint64_t signals_at_start;
 
 static void start(const char *profile, const char *options)
 {
-	session_boot(profile);
-	session_start(options);
+	rig_boot(profile);
+	rig_start(options);
 	signals_at_start = machine.totals.signals;
 }
 
@@ -38,7 +38,7 @@ static void start_until_held(const char *options)
 	start("intel", options);
 	machine_work(MILLISECONDS(1));
 	assert_int_equal(signals(), LIMIT);
-	session_expect(RECORD_THROTTLE);
+	rig_expect(RECORD_THROTTLE);
 }
 
 static void foreign_nmis(unsigned count)
@@ -65,7 +65,7 @@ TEST(defect_1_an_nmi_while_throttled_does_not_leave_the_pmu_off)
 	for_each_storm(storm) {
 		start_until_held(*storm);
 		foreign_nmis(1);
-		session_run(2);
+		rig_run(2);
 		assert_int_equal(signals(), 2 * LIMIT);
 		assert_int_equal(stat_here(STAT_STALLS), 0);
 	}
@@ -77,7 +77,7 @@ TEST(defect_2_a_tick_does_not_undo_a_deliberate_stop)
 		start_until_held(*storm);
 		sampling_stop();
 		tick_start(250);
-		session_run(3);
+		rig_run(3);
 		assert_int_equal(signals(), LIMIT);
 	}
 	holds_in_every_interleaving("bO[e]", "stop");
@@ -101,9 +101,9 @@ TEST(defect_5_starting_and_stopping_others_does_not_cancel_a_throttle)
 		wrmsr(MSR_GLOBAL_CONTROL, 0);
 		foreign_nmis(1);
 		wrmsr(MSR_GLOBAL_CONTROL, pmu_caps()->enable_mask);
-		session_run(1);
+		rig_run(1);
 		assert_int_equal(signals(), LIMIT);
-		session_run(1);
+		rig_run(1);
 		assert_int_equal(signals(), 2 * LIMIT);
 	}
 }
@@ -113,7 +113,7 @@ TEST(defect_6_foreign_nmis_spend_no_budget)
 	for_each_storm(storm) {
 		start("intel", *storm);
 		foreign_nmis(3 * LIMIT);
-		session_run(1);
+		rig_run(1);
 		assert_int_equal(signals(), LIMIT);
 		assert_int_equal(stat_here(STAT_UNCLAIMED), 3 * LIMIT);
 	}
@@ -123,15 +123,15 @@ TEST(defect_7_the_window_is_real_time_however_ticks_come)
 {
 	start("intel", STORM);
 	tick_start(40 * 250);
-	session_run(40 * 10);
+	rig_run(40 * 10);
 	assert_in_range(signals(), 10 * LIMIT, 11 * LIMIT);
 
 	/* Nor does a long wait for the tick earn a burst. */
 	start("intel", STORM);
 	machine.tick_due += MILLISECONDS(40);
-	session_run(1);
+	rig_run(1);
 	tick_start(40 * 250);
-	session_run(10);
+	rig_run(10);
 	assert_int_equal(signals(), 2 * LIMIT);
 }
 
@@ -146,7 +146,7 @@ TEST(defect_8_an_nmi_inside_an_ordinary_handler_writes_no_eoi)
 	for_each_storm(storm) {
 		start_until_held(*storm);
 		machine.tick = slow_tick;
-		session_run(1);
+		rig_run(1);
 		assert_int_equal(signals(), 2 * LIMIT);
 		assert_int_equal(machine.totals.end_of_interrupts, 0);
 	}
@@ -162,7 +162,7 @@ TEST(defect_9_counters_that_only_count_lose_nothing)
 
 		uint64_t before = machine.totals.instructions;
 
-		session_run(3);
+		rig_run(3);
 
 		uint64_t counted = counter_read(counter);
 
@@ -183,16 +183,16 @@ TEST(defect_10_time_can_be_limited_and_a_stuck_status_cannot_hang_the_handler)
 	start("intel", STORM "counters=2");
 	machine.on_msr = stick_status;
 	machine.totals.accesses = 0;
-	session_run(1);
+	rig_run(1);
 	assert_int_equal(stat_here(STAT_THROTTLES), 1);
 	assert_in_range(machine.totals.accesses, 1, 40 * LIMIT);
 
-	session_boot("intel");
+	rig_boot("intel");
 	machine.access_cost = MICROSECONDS(10) / 4;
-	session_start("throttle=budget period=3000");
-	session_run(1);
+	rig_start("throttle=budget period=3000");
+	rig_run(1);
 	machine.totals.nmi_time = 0;
-	session_run(4);
+	rig_run(4);
 	assert_in_range(machine.totals.nmi_time, MILLISECONDS(2), MILLISECONDS(4));
 }
 
@@ -200,13 +200,13 @@ TEST(defect_11_every_pmu_is_throttled_and_a_healthy_tick_touches_none)
 {
 	for_each_profile(profile) {
 		start(profile->name, STORM);
-		session_run(3);
+		rig_run(3);
 		assert_int_equal(signals(), 3 * LIMIT);
 
 		start(profile->name, "period=1500000");
 		machine_work(MILLISECONDS(3) + MICROSECONDS(500));
 		machine.totals.accesses = 0;
-		session_run(1);
+		rig_run(1);
 		assert_int_equal(machine.totals.accesses, 0);
 	}
 }
@@ -215,7 +215,7 @@ TEST(defect_12_every_throttle_is_logged_with_cpu_source_and_duration)
 {
 	start("intel", STORM);
 	console_clear();
-	session_run(50);
+	rig_run(50);
 	event_log_drain();
 	assert_int_equal(console_count(" source=pmu count=4 limit=4\r"), 50);
 	assert_int_equal(console_count(" held=39"), 50);
@@ -225,6 +225,6 @@ TEST(defect_12_every_throttle_is_logged_with_cpu_source_and_duration)
 TEST(defect_13_a_rate_that_the_tick_does_not_divide_is_not_rounded)
 {
 	start("intel", "period=10000 rate=1000 hz=300");
-	session_run(300);
+	rig_run(300);
 	assert_int_equal(signals(), 1000);
 }

@@ -4,7 +4,7 @@
 #include "drivers/pmu/ibs.h"
 #include "drivers/pmu/intel.h"
 #include "drivers/pmu/pmu.h"
-#include "tests/unit/host/session.h"
+#include "tests/unit/host/rig.h"
 #include "tests/unit/unit.h"
 
 #define FIXED(index) BIT(FIXED_BIT_BASE + (index))
@@ -49,7 +49,7 @@ TEST(every_profile_is_described_without_a_fault_in_any_pmu_register)
 			text[0] = 0;
 			pmu_describe_registers(text, sizeof(text));
 			assert_int_equal(machine.totals.writes, 0);
-			session_adopt();
+			rig_adopt();
 			assert_describes(profile);
 			assert_int_equal(machine.totals.caught_faults, 0);
 		}
@@ -60,7 +60,7 @@ TEST(the_records_name_what_was_found)
 {
 	char text[1000] = "";
 
-	session_boot("pebs4");
+	rig_boot("pebs4");
 	pmu_describe(0, text, sizeof(text));
 	assert_contains(text, "driver=intel version=5 gp=8 fixed=4 width=48 counters=0xf000000ff ");
 	counter_program(pmu_caps()->counters + 2, 0x1234);
@@ -68,7 +68,7 @@ TEST(the_records_name_what_was_found)
 	pmu_describe_registers(text, sizeof(text));
 	assert_contains(text, " global_control=0xf000000ff global_status=0x0 ");
 	assert_contains(text, " gp2_select=0x1234 gp2=0x0 ");
-	session_boot("ibs");
+	rig_boot("ibs");
 	pmu_describe(0, text, sizeof(text));
 	assert_contains(text, "driver=amd version=2 gp=6 fixed=0 ");
 	assert_contains(text, " ibs=1");
@@ -76,8 +76,8 @@ TEST(the_records_name_what_was_found)
 
 static void boot_with(const char *profile, const char *oddity)
 {
-	session_reset_with(profile, oddity);
-	session_adopt();
+	rig_reset_with(profile, oddity);
+	rig_adopt();
 }
 
 static void firmware_keeps(const char *profile, const char *oddity, uint64_t bits,
@@ -85,14 +85,14 @@ static void firmware_keeps(const char *profile, const char *oddity, uint64_t bit
 {
 	char text[1000] = "";
 
-	session_reset_with(profile, oddity);
+	rig_reset_with(profile, oddity);
 
 	struct vpmu before = machine.pmu;
 
-	session_adopt();
+	rig_adopt();
 	assert_int_equal(pmu_caps()->firmware_owned, bits);
-	session_start(options);
-	session_run(2);
+	rig_start(options);
+	rig_run(2);
 	sampling_stop();
 	pmu_reset();
 	assert_int_equal(stat_here(STAT_THROTTLES), 2);
@@ -113,7 +113,7 @@ TEST(counters_that_firmware_owns_never_miss_an_event)
 {
 	firmware_keeps("intel", "firmware-counters", FIXED(1) | FIXED(2),
 		       "rate=1000 counter=fixed event=instructions");
-	assert_contains(session_configure("counter=fixed"), "too few free counters");
+	assert_contains(rig_configure("counter=fixed"), "too few free counters");
 	firmware_keeps("intel-v4", "firmware-general-counter", BIT(0), "rate=1000 counters=3");
 	firmware_keeps("amd-v2", "firmware-general-counter", BIT(0), "rate=1000 counters=2");
 	firmware_keeps("pebs2", "firmware-general-counter", BIT(0), "rate=1000 source=pebs");
@@ -124,9 +124,9 @@ TEST(firmware_may_own_every_counter)
 	machine_reset("intel-v1");
 	wrmsr(MSR_SELECT0, SELECT_ENABLE | SELECT_KERNEL);
 	wrmsr(MSR_SELECT0 + 1, SELECT_ENABLE | SELECT_KERNEL);
-	session_adopt();
+	rig_adopt();
 	pmu_reset();
-	assert_contains(session_configure(""), "firmware owns every counter");
+	assert_contains(rig_configure(""), "firmware owns every counter");
 	assert_int_equal(machine.pmu.running, 3);
 }
 
@@ -138,7 +138,7 @@ TEST(leftovers_are_quieted_and_stale_status_is_cleared)
 
 	machine_reset("intel");
 	wrmsr(MSR_FIXED_CONTROL, (FIXED_KERNEL | FIXED_INTERRUPT) << FIXED_FIELD_BITS);
-	session_adopt();
+	rig_adopt();
 	assert_int_equal(pmu_caps()->leftovers, FIXED(1));
 	assert_int_equal(machine.pmu.fixed_control, 0);
 
@@ -150,19 +150,19 @@ TEST(leftovers_are_quieted_and_stale_status_is_cleared)
 
 TEST(an_absent_pmu_is_no_defect_and_one_that_does_not_count_is)
 {
-	session_boot(NULL);
+	rig_boot(NULL);
 	assert_string_equal(pmu_obstacle(), "no core PMU");
 	for_each_profile(profile) {
 		boot_with(profile->name, "no-pmu");
 		assert_string_equal(pmu_obstacle(), "no core PMU");
 		boot_with(profile->name, "no-pmu-zeroes");
 		assert_string_equal(pmu_obstacle(), "no core PMU");
-		assert_string_equal(session_configure("source=ibs-op"), "no IBS");
+		assert_string_equal(rig_configure("source=ibs-op"), "no IBS");
 		boot_with(profile->name, "no-count");
-		assert_contains(session_configure(""), "advertised but does not count");
+		assert_contains(rig_configure(""), "advertised but does not count");
 	}
 	machine.timer.is_absent = true;
-	assert_contains(session_configure("source=timer"), "no HPET or PIT");
+	assert_contains(rig_configure("source=timer"), "no HPET or PIT");
 }
 
 static bool fault(uint32_t msr, bool is_write, uint64_t *value)
@@ -177,7 +177,7 @@ static void boot_faulting(const char *profile, uint32_t msr, bool on_write)
 	faulting_msr = msr;
 	faults_on_write = on_write;
 	machine.on_msr = fault;
-	session_adopt();
+	rig_adopt();
 }
 
 TEST(an_advertised_register_that_faults_is_a_named_defect)
@@ -206,12 +206,12 @@ TEST(an_optional_register_that_faults_costs_only_its_feature)
 
 	for (unsigned i = 0; i < ARRAY_SIZE(msrs); i++) {
 		boot_faulting("pebs4", msrs[i], false);
-		assert_null(session_configure(""));
-		assert_string_equal(session_configure("source=pebs"), "no PEBS");
+		assert_null(rig_configure(""));
+		assert_string_equal(rig_configure("source=pebs"), "no PEBS");
 	}
 	boot_faulting("ibs", MSR_IBS_CONTROL, false);
-	assert_null(session_configure(""));
-	assert_contains(session_configure("source=ibs-fetch"), "no LVT entry");
+	assert_null(rig_configure(""));
+	assert_contains(rig_configure("source=ibs-fetch"), "no LVT entry");
 }
 
 static void patch(uint32_t leaf, uint32_t subleaf, struct cpuid *result)
@@ -231,7 +231,7 @@ static void boot_patched(const char *profile, uint32_t leaf, struct cpuid withou
 	cleared = without;
 	set = with;
 	machine.on_cpuid = patch;
-	session_adopt();
+	rig_adopt();
 }
 
 #define REGISTERS(...) ((struct cpuid){__VA_ARGS__})
@@ -240,16 +240,16 @@ static void boot_patched(const char *profile, uint32_t leaf, struct cpuid withou
 TEST(only_what_cpuid_offers_is_used)
 {
 	boot_patched("intel", 0xa, NOTHING, REGISTERS(.ebx = BIT(EVENT_CYCLES)));
-	assert_contains(session_configure(""), "too few free counters");
-	assert_contains(session_configure("event=slots"), "does not offer that event");
-	session_start("event=instructions rate=1000");
-	session_run(1);
+	assert_contains(rig_configure(""), "too few free counters");
+	assert_contains(rig_configure("event=slots"), "does not offer that event");
+	rig_start("event=instructions rate=1000");
+	rig_run(1);
 	assert_int_equal(stat_here(STAT_PMIS), 4);
 
 	boot_patched("pebs4", 0xa, NOTHING, REGISTERS(.ebx = BIT(EVENT_INSTRUCTIONS)));
-	assert_contains(session_configure("source=pebs"), "does not offer that event");
+	assert_contains(rig_configure("source=pebs"), "does not offer that event");
 	boot_patched("pebs4", 1, REGISTERS(.ecx = BIT(2)), NOTHING);
-	assert_string_equal(session_configure("source=pebs"), "no PEBS");
+	assert_string_equal(rig_configure("source=pebs"), "no PEBS");
 	boot_patched("intel-v6", 0x23, REGISTERS(.eax = ~1U), NOTHING);
 	assert_int_equal((uint32_t)pmu_caps()->offered, 0xff);
 	boot_patched("intel", 0xa, REGISTERS(.eax = 0xff00), NOTHING);
@@ -267,12 +267,12 @@ TEST(an_impossible_width_is_a_named_defect)
 TEST(ibs_without_valid_flags_is_plain_fetch_and_op)
 {
 	boot_patched("ibs", 0x8000001b, REGISTERS(.eax = BIT(0)), NOTHING);
-	assert_null(session_configure("source=ibs-op,ibs-fetch"));
-	assert_contains(session_configure("source=ibs-op event=instructions"), "cannot count");
+	assert_null(rig_configure("source=ibs-op,ibs-fetch"));
+	assert_contains(rig_configure("source=ibs-op event=instructions"), "cannot count");
 	assert_int_equal(ibs_round_period(SOURCE_IBS_OP, INT32_MAX), 0xffff0);
 	boot_patched("ibs", 0x8000001b, REGISTERS(.eax = BIT(2)), NOTHING);
-	assert_null(session_configure("source=ibs-fetch"));
-	assert_contains(session_configure("source=ibs-op"), "lacks that unit");
+	assert_null(rig_configure("source=ibs-fetch"));
+	assert_contains(rig_configure("source=ibs-op"), "lacks that unit");
 }
 
 static void boot_model(const char *profile, unsigned family, unsigned model)
@@ -280,7 +280,7 @@ static void boot_model(const char *profile, unsigned family, unsigned model)
 	machine_reset(profile);
 	machine.profile.family = family;
 	machine.profile.model = model;
-	session_adopt();
+	rig_adopt();
 }
 
 /* Version 2 throughout, as under KVM, so that only the model can tell. */
@@ -319,9 +319,9 @@ TEST(errata_follow_the_model)
 TEST(family_15h_counts_cycles_on_three_counters_only)
 {
 	boot_model("amd", 0x15, 2);
-	assert_null(session_configure("counters=3"));
-	assert_contains(session_configure("counters=4"), "too few free counters");
-	assert_null(session_configure("counters=6 event=instructions"));
+	assert_null(rig_configure("counters=3"));
+	assert_contains(rig_configure("counters=4"), "too few free counters");
+	assert_null(rig_configure("counters=6 event=instructions"));
 }
 
 TEST(the_counter_that_tsx_holds_is_taken_back)

@@ -2,7 +2,7 @@
 #include "kernel/clock.h"
 #include "kernel/dispatch.h"
 #include "kernel/stats.h"
-#include "tests/unit/host/session.h"
+#include "tests/unit/host/rig.h"
 #include "tests/unit/unit.h"
 
 #define LATENCY 1000
@@ -66,7 +66,7 @@ TEST(an_unclaimed_nmi_is_logged_with_its_evidence)
 	machine.port61 = 0x20;
 	empty_is(UNCLAIMED);
 
-	struct event first = session_expect(RECORD_UNCLAIMED);
+	struct event first = rig_expect(RECORD_UNCLAIMED);
 
 	assert_int_equal(first.nmi.rip, MACHINE_RIP);
 	assert_int_equal(first.nmi.gap, 0);
@@ -75,8 +75,8 @@ TEST(an_unclaimed_nmi_is_logged_with_its_evidence)
 	serves(1);
 	move_on(5000);
 	empty_is(UNCLAIMED);
-	assert_in_range(session_expect(RECORD_UNCLAIMED).nmi.gap, 5000, 5100);
-	session_expect(RECORD_NONE);
+	assert_in_range(rig_expect(RECORD_UNCLAIMED).nmi.gap, 5000, 5100);
+	rig_expect(RECORD_NONE);
 }
 
 TEST(all_sources_of_that_delivery_are_asked_until_they_are_detached)
@@ -108,7 +108,7 @@ static void chipset_error(uint8_t errors, const char *reason, uint8_t turned_off
 	machine.port61 = errors | 0x21;
 	empty_is(EXTERNAL);
 
-	struct event event = session_expect(RECORD_EXTERNAL);
+	struct event event = rig_expect(RECORD_EXTERNAL);
 
 	assert_string_equal(event.name, reason);
 	assert_int_equal(event.port61, errors | 0x21);
@@ -138,7 +138,7 @@ TEST(only_the_boot_cpu_reads_port_61)
 	machine.port61 = 0x80;
 	machine_switch_cpu(1);
 	empty_is(UNCLAIMED);
-	assert_int_equal(session_expect(RECORD_UNCLAIMED).port61, NO_PORT61);
+	assert_int_equal(rig_expect(RECORD_UNCLAIMED).port61, NO_PORT61);
 	assert_int_equal(machine.port61, 0x80);
 }
 
@@ -155,7 +155,7 @@ TEST(credit_eats_a_button_press_long_afterwards)
 	begin(CLAIM_CREDIT);
 	serves(3);
 	empty_is(SWALLOWED);
-	assert_string_equal(session_expect(RECORD_SWALLOWED).name, "credit");
+	assert_string_equal(rig_expect(RECORD_SWALLOWED).name, "credit");
 	move_on(SECONDS(1));
 	serves(1);
 	empty_is(SWALLOWED);
@@ -203,7 +203,7 @@ TEST(evidence_waits_for_a_late_nmi_only_as_long_as_the_machine_takes)
 	serves(3);
 	move_on(LATENCY);
 	empty_is(SWALLOWED);
-	assert_string_equal(session_expect(RECORD_SWALLOWED).name, "signal-owed");
+	assert_string_equal(rig_expect(RECORD_SWALLOWED).name, "signal-owed");
 	move_on(10 * LATENCY);
 	empty_is(UNCLAIMED);
 }
@@ -260,7 +260,7 @@ TEST(a_source_may_know_its_own_echo)
 {
 	begin(CLAIM_EVIDENCE);
 	assert_int_equal(nmi(0, 1), STAT_SWALLOWED);
-	assert_string_equal(session_expect(RECORD_SWALLOWED).name, "own-echo");
+	assert_string_equal(rig_expect(RECORD_SWALLOWED).name, "own-echo");
 	empty_is(UNCLAIMED);
 }
 

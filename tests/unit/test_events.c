@@ -2,7 +2,7 @@
 #include "kernel/event_log.h"
 #include "kernel/samples.h"
 #include "tests/unit/host/console.h"
-#include "tests/unit/host/session.h"
+#include "tests/unit/host/rig.h"
 #include "tests/unit/unit.h"
 
 static void begin(void)
@@ -28,9 +28,9 @@ TEST(events_come_out_oldest_first_across_rings_and_wraps)
 		for (unsigned i = 0; i < 5; i++)
 			post(kinds[(round + i) % 3], 1);
 		for (unsigned i = 0; i < 5; i++)
-			session_expect(kinds[(round + i) % 3]);
+			rig_expect(kinds[(round + i) % 3]);
 	}
-	session_expect(RECORD_NONE);
+	rig_expect(RECORD_NONE);
 }
 
 TEST(losses_are_exact_by_kind_and_reported_once)
@@ -83,7 +83,7 @@ TEST(neither_throttles_nor_echoes_crowd_out_an_unclaimed_nmi)
 	post(RECORD_THROTTLE, 2 * EVENT_RING_SIZE);
 	post(RECORD_SWALLOWED, 2 * EVENT_RING_SIZE);
 	post(RECORD_UNCLAIMED, EVENT_RING_SIZE);
-	assert_int_equal(session_count(RECORD_UNCLAIMED), EVENT_RING_SIZE);
+	assert_int_equal(rig_count(RECORD_UNCLAIMED), EVENT_RING_SIZE);
 }
 
 TEST(half_a_ring_is_piling_up)

@@ -1,7 +1,7 @@
 /* Distributions, and the watch on ticks. */
 #include "kernel/distribution.h"
 #include "kernel/tick_monitor.h"
-#include "tests/unit/host/session.h"
+#include "tests/unit/host/rig.h"
 #include "tests/unit/unit.h"
 
 TEST(percentiles_of_small_values_are_exact)
@@ -50,10 +50,10 @@ TEST(late_and_bunched_ticks_are_recorded_but_not_the_one_that_catches_up)
 	for (unsigned i = 0; i < ARRAY_SIZE(ticks); i++)
 		tick_monitor_note(&monitor, ticks[i]);
 
-	struct event late = session_expect(RECORD_TICK_LATE);
+	struct event late = rig_expect(RECORD_TICK_LATE);
 
 	assert_int_equal(late.tick.gap, 355);
 	assert_int_equal(late.tick.missed, 3);
-	assert_int_equal(session_expect(RECORD_TICK_BUNCHED).tsc, 1701);
-	session_expect(RECORD_NONE);
+	assert_int_equal(rig_expect(RECORD_TICK_BUNCHED).tsc, 1701);
+	rig_expect(RECORD_NONE);
 }

@@ -2,17 +2,17 @@
 #include "drivers/pmu/ibs.h"
 #include "drivers/pmu/pebs.h"
 #include "kernel/samples.h"
-#include "tests/unit/host/session.h"
+#include "tests/unit/host/rig.h"
 #include "tests/unit/unit.h"
 
 TEST(ibs_periods_are_rounded_to_what_the_unit_can_count)
 {
-	session_boot("ibs");
+	rig_boot("ibs");
 	assert_int_equal(ibs_round_period(SOURCE_IBS_OP, 2), 0x90);
 	assert_int_equal(ibs_round_period(SOURCE_IBS_FETCH, 2), 0x10);
 	assert_int_equal(ibs_round_period(SOURCE_IBS_OP, INT32_MAX), 0x7fffff0);
 	assert_int_equal(ibs_round_period(SOURCE_IBS_FETCH, INT32_MAX), 0xffff0);
-	session_start("source=ibs-op period=0x123456f");
+	rig_start("source=ibs-op period=0x123456f");
 	assert_int_equal(vpmu_horizon(&machine.pmu), 0x1234560);
 }
 
@@ -31,9 +31,9 @@ static struct sample first_sample(const char *profile, const char *options,
 	struct sample_reader reader = {0};
 	struct sample sample;
 
-	session_boot(profile);
+	rig_boot(profile);
 	machine.on_msr = fill_op_data;
-	session_start(options);
+	rig_start(options);
 	machine_work(20000);
 	assert_true(sample_read(&reader, &sample, raw));
 	return sample;
@@ -82,10 +82,10 @@ TEST(erratum_1197_samples_are_dropped_and_still_charged)
 	struct sample_reader reader = {0};
 	struct sample sample;
 
-	session_boot("ibs-19h");
-	session_start("source=ibs-fetch");
+	rig_boot("ibs-19h");
+	rig_start("source=ibs-fetch");
 	machine.totals.signals = 0;
-	session_run(1);
+	rig_run(1);
 	assert_int_equal(machine.totals.signals, 400);
 	assert_in_range(samples_of(SOURCE_IBS_FETCH), 350, 395);
 	while (sample_read(&reader, &sample, NULL))
@@ -103,16 +103,16 @@ static bool complete_a_sample_before_the_stop(const struct step *step)
 
 TEST(the_nmi_of_a_sample_that_a_stop_erased_is_accounted_for_and_no_later_one)
 {
-	session_boot("ibs");
-	session_start("source=ibs-op period=100000");
+	rig_boot("ibs");
+	rig_start("source=ibs-op period=100000");
 	machine.on_step = complete_a_sample_before_the_stop;
 	sampling_stop();
-	assert_string_equal(session_expect(RECORD_SWALLOWED).name, "own-echo");
-	session_begin();
+	assert_string_equal(rig_expect(RECORD_SWALLOWED).name, "own-echo");
+	rig_begin();
 	sampling_stop();
 	machine_raise_foreign_nmi();
 	machine_work(1);
-	session_expect(RECORD_UNCLAIMED);
+	rig_expect(RECORD_UNCLAIMED);
 }
 
 TEST(each_pebs_format_gives_the_best_address_and_time_that_it_has)
@@ -120,8 +120,8 @@ TEST(each_pebs_format_gives_the_best_address_and_time_that_it_has)
 	for_each_profile(profile) {
 		if (!profile->pebs_format)
 			continue;
-		session_boot(profile->name);
-		session_start("source=pebs batch=8 period=1000");
+		rig_boot(profile->name);
+		rig_start("source=pebs batch=8 period=1000");
 
 		uint64_t ip = MACHINE_RIP + machine.steps + 3, start = machine.tsc;
 		struct sample_reader reader = samples_from_now();
@@ -140,15 +140,15 @@ TEST(each_pebs_format_gives_the_best_address_and_time_that_it_has)
 		assert_int_equal(sample.rip, ip + (profile->pebs_format == 1));
 		assert_int_equal((sample.tsc - start + 500) / 1000,
 				 profile->pebs_format >= 3 ? 1 : 8);
-		assert_int_equal(!session_configure("source=pebs event=branches"),
+		assert_int_equal(!rig_configure("source=pebs event=branches"),
 				 profile->pebs_format >= 4);
 	}
 }
 
 TEST(a_full_pebs_buffer_is_counted_and_sampling_goes_on)
 {
-	session_boot("pebs4");
-	session_start("source=pebs delivery=irq period=100");
+	rig_boot("pebs4");
+	rig_start("source=pebs delivery=irq period=100");
 	irq_disable();
 	machine_work(2UL * PEBS_CAPACITY * 100);
 	irq_enable();
@@ -161,12 +161,12 @@ TEST(a_full_pebs_buffer_is_counted_and_sampling_goes_on)
 
 TEST(under_kvm_pebs_samples_only_what_the_host_leaves_on_its_counter)
 {
-	session_reset_with("pebs4", "pebs-moved");
-	session_adopt();
+	rig_reset_with("pebs4", "pebs-moved");
+	rig_adopt();
 	strcpy(this_cpu_ptr(per_cpu_pmu)->cpu.hypervisor, "KVMKVMKVM");
-	assert_contains(session_configure("source=pebs"), "another counter");
-	session_start("source=pebs event=branches");
+	assert_contains(rig_configure("source=pebs"), "another counter");
+	rig_start("source=pebs event=branches");
 	assert_int_equal(samples_of(SOURCE_PEBS), 0);
-	session_run(1);
+	rig_run(1);
 	assert_in_range(samples_of(SOURCE_PEBS), 1, UINT32_MAX);
 }

@@ -4,7 +4,7 @@
 #include "drivers/pmu/pmi_probe.h"
 #include "drivers/pmu/pmu.h"
 #include "kernel/clock.h"
-#include "tests/unit/host/session.h"
+#include "tests/unit/host/rig.h"
 #include "tests/unit/unit.h"
 
 static void assert_healthy(void)
@@ -19,19 +19,19 @@ static void samples_each_period(const char *profile, const char *choice)
 	char options[100];
 
 	text_format(options, sizeof(options), "period=64000 %s", choice);
-	session_boot(profile);
-	if (session_configure(options))
+	rig_boot(profile);
+	if (rig_configure(options))
 		return;
-	session_begin();
+	rig_begin();
 	machine.totals.instructions = 0;
-	session_run(1);
+	rig_run(1);
 
 	uint64_t periods = machine.totals.instructions / 64000;
 
 	sampling_stop();
 	assert_healthy();
-	for_each_bit(kind, session_config.sources) {
-		unsigned counters = kind == SOURCE_PMU ? session_config.counters : 1;
+	for_each_bit(kind, rig_config.sources) {
+		unsigned counters = kind == SOURCE_PMU ? rig_config.counters : 1;
 
 		if (kind != SOURCE_IBS_FETCH || !ibs_caps()->has_zen3_errata)
 			assert_in_range(samples_of(kind), (periods - 1) * counters,
@@ -62,11 +62,10 @@ static const char *const choices[] = {
 TEST(every_source_samples_once_a_period_and_stops_cleanly)
 {
 	for_each_profile(profile) {
-		session_boot(profile->name);
-		assert_null(session_configure(""));
-		assert_int_equal(!session_configure("source=pebs"), profile->pebs_format != 0);
-		assert_int_equal(!session_configure("source=ibs-op"),
-				 !!(profile->traits & VPMU_IBS));
+		rig_boot(profile->name);
+		assert_null(rig_configure(""));
+		assert_int_equal(!rig_configure("source=pebs"), profile->pebs_format != 0);
+		assert_int_equal(!rig_configure("source=ibs-op"), !!(profile->traits & VPMU_IBS));
 		for (unsigned i = 0; i < ARRAY_SIZE(choices); i++)
 			samples_each_period(profile->name, choices[i]);
 	}
@@ -84,15 +83,15 @@ TEST(no_period_stalls_a_storm_or_passes_the_limit)
 				    periods[i % ARRAY_SIZE(periods)],
 				    choices[i / ARRAY_SIZE(periods)]);
 			if (i % ARRAY_SIZE(periods) == 0)
-				session_boot(profile->name);
-			if (session_configure(options))
+				rig_boot(profile->name);
+			if (rig_configure(options))
 				continue;
 
 			uint64_t throttles = stat_here(STAT_THROTTLES);
 
-			session_begin();
+			rig_begin();
 			machine.totals.nmis = machine.totals.vectors = 0;
-			session_run(2);
+			rig_run(2);
 			assert_in_range(machine.totals.nmis + machine.totals.vectors, 1,
 					3 * 10 + 4);
 			sampling_stop();
@@ -108,8 +107,8 @@ TEST(no_period_stalls_a_storm_or_passes_the_limit)
 
 static uint64_t accesses_per_pmi(const char *profile, const char *options)
 {
-	session_boot(profile);
-	session_start(options);
+	rig_boot(profile);
+	rig_start(options);
 	machine.totals = (struct machine_totals){0};
 	machine_work(20000);
 	assert_in_range(machine.totals.nmis, 50, 130);
@@ -145,8 +144,8 @@ TEST(x2apic_mode_costs_the_same)
 
 TEST(a_held_ibs_unit_costs_a_foreign_nmi_no_access)
 {
-	session_boot("ibs");
-	session_start("source=ibs-op,ibs-fetch rate=1000");
+	rig_boot("ibs");
+	rig_start("source=ibs-op,ibs-fetch rate=1000");
 	machine_work(MILLISECONDS(1));
 	machine.totals.accesses = 0;
 	machine_raise_foreign_nmi();
@@ -157,10 +156,10 @@ TEST(a_held_ibs_unit_costs_a_foreign_nmi_no_access)
 
 static void storm_with(const char *profile, const char *fault, const char *options)
 {
-	session_reset_with(profile, fault);
-	session_adopt();
-	session_start(options);
-	session_run(10);
+	rig_reset_with(profile, fault);
+	rig_adopt();
+	rig_start(options);
+	rig_run(10);
 	sampling_stop();
 }
 
@@ -183,9 +182,9 @@ TEST(sampling_adapts_to_how_the_machine_really_masks)
 
 TEST(a_status_bit_that_is_no_evidence_hides_no_foreign_nmi)
 {
-	session_reset_with("intel", "cond-changed");
-	session_adopt();
-	session_start("period=1000000");
+	rig_reset_with("intel", "cond-changed");
+	rig_adopt();
+	rig_start("period=1000000");
 	machine_raise_foreign_nmi();
 	machine_work(1);
 	assert_int_equal(stat_here(STAT_UNCLAIMED), 1);
@@ -202,7 +201,7 @@ TEST(the_probe_finds_the_latency_once)
 {
 	struct distribution latencies = {0};
 
-	session_boot("amd");
+	rig_boot("amd");
 	machine.profile.latency = 900;
 	pmi_probe_latencies(5, &latencies);
 	assert_int_equal(latencies.count, 5);
@@ -232,7 +231,7 @@ TEST(a_foreign_nmi_at_any_step_neither_misleads_the_probe_nor_is_lost)
 {
 	for (unsigned i = 0; i < 2 * 120; i++) {
 		machine_reset(i % 2 ? "intel" : "amd");
-		session_adopt();
+		rig_adopt();
 		machine.profile.latency = 100;
 		steps_left = 1 + i / 2;
 		machine.on_step = send_when_due;

@@ -4,7 +4,7 @@
 #include "kernel/clock.h"
 #include "kernel/samples.h"
 #include "kernel/throttle.h"
-#include "tests/unit/host/session.h"
+#include "tests/unit/host/rig.h"
 #include "tests/unit/unit.h"
 
 /* The interrupts that the hardware raises in so many ticks. */
@@ -12,19 +12,19 @@ static uint64_t signals_in(unsigned ticks)
 {
 	uint64_t before = machine.totals.signals;
 
-	session_run(ticks);
+	rig_run(ticks);
 	return machine.totals.signals - before;
 }
 
 TEST(each_window_takes_its_limit_and_logs_it)
 {
-	session_boot("intel");
-	session_start("period=200");
+	rig_boot("intel");
+	rig_start("period=200");
 	for (unsigned window = 0; window < 3; window++) {
 		assert_int_equal(signals_in(1), 400);
 
-		struct event throttle = session_expect(RECORD_THROTTLE);
-		struct event unthrottle = session_expect(RECORD_UNTHROTTLE);
+		struct event throttle = rig_expect(RECORD_THROTTLE);
+		struct event unthrottle = rig_expect(RECORD_UNTHROTTLE);
 
 		assert_int_equal(throttle.window.count, 400);
 		assert_int_equal(throttle.window.limit, 400);
@@ -35,10 +35,10 @@ TEST(each_window_takes_its_limit_and_logs_it)
 
 TEST(a_quiet_source_is_never_throttled_and_saves_nothing_up)
 {
-	session_boot("intel");
-	session_start("period=1000000 rate=5000");
+	rig_boot("intel");
+	rig_start("period=1000000 rate=5000");
 	assert_in_range(signals_in(10), 39, 40);
-	session_expect(RECORD_NONE);
+	rig_expect(RECORD_NONE);
 
 	struct source *source = sources_by_delivery[DELIVERY_NMI];
 
@@ -55,38 +55,38 @@ TEST(a_period_longer_than_a_tick_is_no_stall)
 	};
 
 	for (unsigned i = 0; i < ARRAY_SIZE(sources); i++) {
-		session_boot(sources[i][0]);
-		session_start(sources[i][1]);
+		rig_boot(sources[i][0]);
+		rig_start(sources[i][1]);
 		assert_in_range(signals_in(10), 4, 8);
-		assert_int_equal(session_count(RECORD_STALLED), 0);
+		assert_int_equal(rig_count(RECORD_STALLED), 0);
 	}
 }
 
 TEST(sources_share_one_limit_and_take_turns_when_it_is_too_small)
 {
-	session_boot("ibs");
-	session_start("source=pmu,ibs-op,ibs-fetch,timer period=5000 rate=250");
+	rig_boot("ibs");
+	rig_start("source=pmu,ibs-op,ibs-fetch,timer period=5000 rate=250");
 	assert_int_equal(signals_in(41), 41);
-	for_each_bit(kind, session_config.sources)
+	for_each_bit(kind, rig_config.sources)
 		assert_in_range(stat_here(STAT_SAMPLES + kind), 10, 12);
 }
 
 TEST(ending_while_held_closes_the_record)
 {
-	session_boot("intel");
-	session_start("period=2000 rate=1000");
+	rig_boot("intel");
+	rig_start("period=2000 rate=1000");
 	machine_work(MILLISECONDS(1));
 	sampling_stop();
-	session_expect(RECORD_THROTTLE);
-	session_expect(RECORD_UNTHROTTLE);
-	session_expect(RECORD_NONE);
+	rig_expect(RECORD_THROTTLE);
+	rig_expect(RECORD_UNTHROTTLE);
+	rig_expect(RECORD_NONE);
 }
 
 TEST(sampling_resumes_after_the_clock_goes_back)
 {
-	session_boot("intel");
-	session_start("period=2000 rate=1000");
-	session_run(2);
+	rig_boot("intel");
+	rig_start("period=2000 rate=1000");
+	rig_run(2);
 	machine.tsc -= MILLISECONDS(500);
 	machine.tick_due -= MILLISECONDS(500);
 	assert_int_equal(signals_in(3), 12);
@@ -97,15 +97,15 @@ static void stall_is_repaired(const char *profile, const char *options, void (*s
 	char words[128];
 
 	text_format(words, sizeof(words), "period=100000 %s", options);
-	session_boot(profile);
-	session_start(words);
+	rig_boot(profile);
+	rig_start(words);
 	machine_work(MICROSECONDS(150));
 	sabotage();
-	session_run(session_config.sources == BIT(SOURCE_TIMER) ? 55 : 4);
-	if (session_count(RECORD_STALLED) != 1)
+	rig_run(rig_config.sources == BIT(SOURCE_TIMER) ? 55 : 4);
+	if (rig_count(RECORD_STALLED) != 1)
 		fail_msg("%s %s: %lu stalls", machine.profile.name, words, stat_here(STAT_STALLS));
 	assert_in_range(signals_in(1), 33, 81);
-	assert_int_equal(session_count(RECORD_STALLED), 0);
+	assert_int_equal(rig_count(RECORD_STALLED), 0);
 }
 
 static void mask_every_lvt(void)
@@ -171,7 +171,7 @@ TEST(the_tick_repairs_each_kind_of_stall_once)
 static void raise_empty_pmi(void)
 {
 	machine.pmu.lvt[0] |= LVT_MASKED;
-	machine_signal(session_config.delivery == DELIVERY_NMI);
+	machine_signal(rig_config.delivery == DELIVERY_NMI);
 	machine_work(1);
 }
 
@@ -182,8 +182,8 @@ TEST(a_pmi_that_finds_nothing_is_charged_under_every_policy)
 
 	for (unsigned i = 0; i < ARRAY_SIZE(choices); i++) {
 		text_format(words, sizeof(words), "counters=2 period=1000000 %s", choices[i]);
-		session_boot("intel");
-		session_start(words);
+		rig_boot("intel");
+		rig_start(words);
 
 		uint64_t before = stat_here(STAT_PMIS);
 
@@ -194,11 +194,11 @@ TEST(a_pmi_that_finds_nothing_is_charged_under_every_policy)
 
 TEST(an_overdraft_is_taken_from_the_next_window)
 {
-	session_boot("intel");
-	session_start("counters=2 period=10000 rate=1000");
+	rig_boot("intel");
+	rig_start("counters=2 period=10000 rate=1000");
 	machine_work(MILLISECONDS(1));
 	raise_empty_pmi();
-	session_run(1);
+	rig_run(1);
 	assert_int_equal(signals_in(1), 3);
 	assert_int_equal(signals_in(1), 4);
 }
@@ -212,25 +212,25 @@ static void tick_and_return_slowly(const struct interrupt_frame *frame)
 /* Each window's ten PMIs take longer than a tick, so the next is due before this one returns. */
 TEST(interrupts_that_fill_whole_windows_do_not_starve_other_code)
 {
-	session_boot("intel");
+	rig_boot("intel");
 	machine.access_cost = MICROSECONDS(100);
 	machine.tick = tick_and_return_slowly;
-	session_start("period=200 rate=2500 counters=2");
+	rig_start("period=200 rate=2500 counters=2");
 	machine_work(MICROSECONDS(10));
 	assert_in_range(stat_here(STAT_WINDOWS), 3, 12);
 }
 
 TEST(budget_follows_the_cost_up_and_down_and_obeys_the_rate)
 {
-	session_boot("intel");
-	session_start("throttle=budget budget=10 period=3000");
+	rig_boot("intel");
+	rig_start("throttle=budget budget=10 period=3000");
 	assert_int_equal(signals_in(2), 800);
 	/* Three accesses count here: about 7.5 us, so 53 fit in a tenth of a tick. */
 	machine.access_cost = 2000;
-	session_run(2);
+	rig_run(2);
 	assert_in_range(signals_in(1), 45, 55);
 	machine.access_cost = 10;
-	session_run(4);
+	rig_run(4);
 	assert_int_equal(signals_in(1), 400);
 }
 
@@ -240,10 +240,10 @@ TEST(adaptive_spreads_weighted_samples_over_the_whole_window)
 	unsigned quarters[4] = {0};
 	uint64_t weight = 0;
 
-	session_boot("intel");
-	session_start("throttle=adaptive period=500");
-	session_run(6);
-	session_count(RECORD_NONE);
+	rig_boot("intel");
+	rig_start("throttle=adaptive period=500");
+	rig_run(6);
+	rig_count(RECORD_NONE);
 
 	struct sample_reader reader = samples_from_now();
 	uint64_t start = machine.tsc;
@@ -253,7 +253,7 @@ TEST(adaptive_spreads_weighted_samples_over_the_whole_window)
 		quarters[(sample.tsc - start) / MILLISECONDS(1) % 4]++;
 		weight += sample.weight;
 	}
-	session_expect(RECORD_NONE);
+	rig_expect(RECORD_NONE);
 	for (unsigned i = 1; i < 4; i++)
 		assert_in_range(quarters[i], quarters[0] - 4, quarters[0] + 4);
 	assert_in_range(weight, MILLISECONDS(8) * 98 / 100, MILLISECONDS(8) * 101 / 100);
@@ -261,13 +261,13 @@ TEST(adaptive_spreads_weighted_samples_over_the_whole_window)
 
 TEST(adaptive_returns_to_the_period_that_was_asked_for)
 {
-	session_boot("intel");
-	session_start("throttle=adaptive period=50000");
+	rig_boot("intel");
+	rig_start("throttle=adaptive period=50000");
 
 	struct source *source = sources_by_delivery[DELIVERY_NMI];
 
 	source->ops->tune(source, 1000000);
-	session_run(8);
+	rig_run(8);
 	assert_int_equal(source->period, 50000);
 }
 
@@ -281,11 +281,11 @@ TEST(adaptive_settles_on_every_kind_of_source)
 	};
 
 	for (unsigned i = 0; i < ARRAY_SIZE(sources); i++) {
-		session_boot(sources[i][0]);
-		session_start(sources[i][1]);
-		session_run(8);
-		session_count(RECORD_NONE);
+		rig_boot(sources[i][0]);
+		rig_start(sources[i][1]);
+		rig_run(8);
+		rig_count(RECORD_NONE);
 		assert_in_range(signals_in(4), 4 * 60, 4 * 80);
-		assert_int_equal(session_count(RECORD_THROTTLE), 0);
+		assert_int_equal(rig_count(RECORD_THROTTLE), 0);
 	}
 }

@@ -12,17 +12,17 @@ static PER_CPU unsigned entries;
 
 static unsigned limit(void)
 {
-	return session_config.rate / session_config.hz;
+	return rig_config.rate / rig_config.hz;
 }
 
 static void reload(void)
 {
-	counter_write(pmu_caps()->counters, -session_config.period);
+	counter_write(pmu_caps()->counters, -rig_config.period);
 }
 
 static void begin(void)
 {
-	tick_start(session_config.hz);
+	tick_start(rig_config.hz);
 	this_cpu_write(saved_mask, 0);
 	wrmsr(MSR_GLOBAL_CONTROL, 0);
 	reload();

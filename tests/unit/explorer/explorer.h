@@ -1,7 +1,7 @@
 /* Runs sampling code under many schedules of interrupts. See docs/proof.md. */
 #pragma once
 
-#include "tests/unit/host/session.h"
+#include "tests/unit/host/rig.h"
 
 #define EXPLORER_DEPTH_MAX 4
 

@@ -38,7 +38,7 @@ void judge_begin(void)
 
 int64_t judge_limit(void)
 {
-	return session_config.rate / session_config.hz;
+	return rig_config.rate / rig_config.hz;
 }
 
 /*
@@ -115,7 +115,7 @@ static void score_claims(void)
 		return;
 	judge.eaten += sent - MIN(sent, merged + reported);
 	judge.false_alarms += reported - MIN(reported, sent);
-	if (machine.profile.vendor == VPMU_INTEL && session_config.claim == CLAIM_EVIDENCE)
+	if (machine.profile.vendor == VPMU_INTEL && rig_config.claim == CLAIM_EVIDENCE)
 		REQUIRE("evidence", !judge.eaten && !judge.false_alarms,
 			"%lu foreign NMIs, %lu merges, and %lu reported", sent, merged, reported);
 }

@@ -16,7 +16,7 @@
 #define SAFE_PERIOD 10000
 #define RESUME_TICKS_MAX 32
 
-const struct subject subject_kernel = {session_begin, sampling_stop, nmi_handle, tick_handle};
+const struct subject subject_kernel = {rig_begin, sampling_stop, nmi_handle, tick_handle};
 
 static const struct subject *subject;
 static struct judge fresh_judge;
@@ -225,7 +225,7 @@ static void stop(uint64_t units, void (*action)(void))
 
 static struct source *first_source(void)
 {
-	return sources_by_delivery[session_config.delivery];
+	return sources_by_delivery[rig_config.delivery];
 }
 
 static void stop_first_source(void)
@@ -275,7 +275,7 @@ static void act(char letter)
 static void require_resumption(void)
 {
 	bool is_prompt = count_bits(judge.units) == 1 && !judge.is_sabotaged &&
-			 session_config.throttle != THROTTLE_BUDGET && subject == &subject_kernel;
+			 rig_config.throttle != THROTTLE_BUDGET && subject == &subject_kernel;
 	unsigned ticks = is_prompt ? 1 : RESUME_TICKS_MAX;
 	uint64_t silent = judge.wanted;
 
@@ -338,9 +338,9 @@ void play_prepare(const struct scenario *scenario)
 {
 	subject = scenario->subject ? scenario->subject : &subject_kernel;
 	judge = (struct judge){.scenario = scenario};
-	session_boot(scenario->profile);
+	rig_boot(scenario->profile);
 
-	const char *obstacle = session_configure(scenario->options);
+	const char *obstacle = rig_configure(scenario->options);
 
 	if (obstacle)
 		machine_fail("%s %s: %s", scenario->profile, scenario->options, obstacle);
@@ -353,17 +353,17 @@ void play_prepare(const struct scenario *scenario)
 	claim_set_latency(LATENCY);
 
 	/* A second one, with room for all, shows which units it samples with. */
-	session_config.rate *= SOURCE_COUNT;
+	rig_config.rate *= SOURCE_COUNT;
 	subject->begin();
 	judge.units = units_armed();
 	subject->end();
-	session_config.rate /= SOURCE_COUNT;
-	session_count(RECORD_NONE);
+	rig_config.rate /= SOURCE_COUNT;
+	rig_count(RECORD_NONE);
 	if (!judge.units)
 		machine_fail("%s %s arms nothing", scenario->profile, scenario->options);
 	judge.is_unhurried = count_bits(judge.units & UNIT_COUNTERS) <= 1 &&
-			     !(session_config.sources & BIT(SOURCE_PEBS)) &&
-			     session_config.period >= SAFE_PERIOD;
+			     !(rig_config.sources & BIT(SOURCE_PEBS)) &&
+			     rig_config.period >= SAFE_PERIOD;
 	if (!scenario->subject)
 		judge.bystander = start_bystander();
 	judge_begin();

@@ -8,26 +8,26 @@
 #include "kernel/stats.h"
 #include "tests/unit/host/machine.h"
 
-extern struct sampling_config session_config;
+extern struct sampling_config rig_config;
 
 #define for_each_profile(profile) \
 	for (const struct vpmu_profile *profile = vpmu_profiles; profile->name; profile++)
 
 /* machine_reset(), with one of the model's faults or oddities. */
-void session_reset_with(const char *profile, const char *fault);
+void rig_reset_with(const char *profile, const char *fault);
 /* Discovers and takes over the PMU of a machine that has been reset. */
-void session_adopt(void);
+void rig_adopt(void);
 /* Resets the machine first, and gets the PMI that probes it out of the way. */
-void session_boot(const char *profile);
+void rig_boot(const char *profile);
 
 /* Parses the options. Returns why this machine cannot sample so, or NULL. */
-const char *session_configure(const char *options);
+const char *rig_configure(const char *options);
 /* Starts the tick, the throttle and the sources. */
-void session_begin(void);
+void rig_begin(void);
 /* Both; fails the test on an obstacle. */
-void session_start(const char *options);
+void rig_start(const char *options);
 /* Works until so many more ticks have come. */
-void session_run(unsigned ticks);
+void rig_run(unsigned ticks);
 
 static inline uint64_t samples_of(enum source_kind kind)
 {
@@ -35,6 +35,6 @@ static inline uint64_t samples_of(enum source_kind kind)
 }
 
 /* The next record, which must be of that kind. */
-struct event session_expect(enum record_kind kind);
+struct event rig_expect(enum record_kind kind);
 /* Takes all records, and returns how many were of that kind. */
-unsigned session_count(enum record_kind kind);
+unsigned rig_count(enum record_kind kind);

@@ -1,12 +1,12 @@
-#include "tests/unit/host/session.h"
+#include "tests/unit/host/rig.h"
 
 #include "drivers/pmu/ibs.h"
 #include "drivers/pmu/pmi_probe.h"
 #include "drivers/pmu/pmu.h"
 
-struct sampling_config session_config;
+struct sampling_config rig_config;
 
-void session_reset_with(const char *profile, const char *fault)
+void rig_reset_with(const char *profile, const char *fault)
 {
 	machine_reset(profile);
 
@@ -16,7 +16,7 @@ void session_reset_with(const char *profile, const char *fault)
 		machine_fail("%s: %s", fault, error);
 }
 
-void session_adopt(void)
+void rig_adopt(void)
 {
 	sampling_init();
 	pmu_discover();
@@ -25,41 +25,41 @@ void session_adopt(void)
 	pmu_adopt();
 }
 
-void session_boot(const char *profile)
+void rig_boot(const char *profile)
 {
 	machine_reset(profile);
-	session_adopt();
+	rig_adopt();
 	if (!pmu_obstacle())
 		pmi_behaviour();
 }
 
-const char *session_configure(const char *options)
+const char *rig_configure(const char *options)
 {
 	struct options parsed;
 	struct option_error error;
 
 	if (!options_parse(&parsed, options, &error))
 		machine_fail("%s: %s", error.word, error.message);
-	session_config = parsed.sampling;
-	return sampling_obstacle(&session_config);
+	rig_config = parsed.sampling;
+	return sampling_obstacle(&rig_config);
 }
 
-void session_begin(void)
+void rig_begin(void)
 {
-	sampling_start(&session_config);
+	sampling_start(&rig_config);
 }
 
-void session_start(const char *options)
+void rig_start(const char *options)
 {
-	const char *obstacle = session_configure(options);
+	const char *obstacle = rig_configure(options);
 
 	if (obstacle)
 		machine_fail("%s cannot sample with %s: %s", machine.profile.name, options,
 			     obstacle);
-	session_begin();
+	rig_begin();
 }
 
-void session_run(unsigned ticks)
+void rig_run(unsigned ticks)
 {
 	uint64_t last = machine.tick_due + (ticks - 1) * machine.tick_length;
 
@@ -67,7 +67,7 @@ void session_run(unsigned ticks)
 		machine_work(MIN(machine.tick_length / 64, machine.tick_due - machine.tsc));
 }
 
-struct event session_expect(enum record_kind kind)
+struct event rig_expect(enum record_kind kind)
 {
 	struct event event = {.kind = RECORD_NONE};
 
@@ -78,7 +78,7 @@ struct event session_expect(enum record_kind kind)
 	return event;
 }
 
-unsigned session_count(enum record_kind kind)
+unsigned rig_count(enum record_kind kind)
 {
 	struct event event;
 	unsigned count = 0;
