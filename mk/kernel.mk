@@ -17,6 +17,9 @@ KERNEL_CFLAGS := $(KERNEL_LANGUAGE) -O2 -g -flto -flto-partition=one -fbuiltin \
 	-ffile-prefix-map=$(CURDIR)=. -gno-record-gcc-switches $(KERNEL_EXTRA_CFLAGS)
 SYMBOL_TABLE_SIZE := 0x18000
 
+# The handlers gain from inlining across files. The checks do not, and would double the link's time.
+$(patsubst %,$(BUILD)/kernel/%.o,$(wildcard checks/*/*.c)): KERNEL_CFLAGS += -fno-lto
+
 $(BUILD)/kernel/%.o: % mk/kernel.mk Makefile
 	@mkdir -p $(@D)
 	@echo CC $<
