@@ -23,6 +23,9 @@ enum verdict run_mode(const struct options *options)
 		[MODE_BENCH] = &bench_mode,
 	};
 
+	for (unsigned cpu = cpu_count; cpu < CPUS_MAX; cpu++)
+		if (options_leave_quiet(options, cpu))
+			return run_refuse("quiet", "that CPU is not running; indices count from 0");
 	sampling_init();
 	survey_cpus(options);
 	if (options->mode == MODE_CHECK)

@@ -2,6 +2,7 @@
 
 #include "checks/runner/check.h"
 #include "checks/sampling.h"
+#include "kernel/event_log.h"
 #include "kernel/samples.h"
 #include "kernel/symbols.h"
 
@@ -83,6 +84,19 @@ static void run_round(struct profile *profile, struct sample_reader *reader, uin
 	}
 }
 
+/* A long profile must not look like a hang. No check's is that long. */
+static void show_life(uint64_t done, uint64_t length)
+{
+	static bool is_printing;
+
+	if (done / clock_hz() != (done + length) / clock_hz()) {
+		event_log_heartbeat();
+		is_printing = true;
+	}
+	if (is_printing)
+		is_printing = !console_pump();
+}
+
 void profile_take(struct profile *profile, const struct sampling_config *config,
 		  enum workload workload, uint64_t ns)
 {
@@ -105,6 +119,8 @@ void profile_take(struct profile *profile, const struct sampling_config *config,
 			start -= (start - last_tick) % tick;
 		run_round(profile, &reader, start, length);
 		cpu_relax();
+		if (this_cpu_index() == 0)
+			show_life(done, length);
 	}
 	sampling_stop();
 	gather(profile, &reader);

@@ -9,6 +9,7 @@
 #define INTERRUPTS 512
 #define SLICES 25
 #define RATE_SLICE_NS MICROSECONDS(200)
+#define BASELINE_NS MILLISECONDS(4)
 #define TURNS_PER_LAP 256
 #define SPARSE_PERIOD 20011
 #define SHORT_PERIOD 32
@@ -93,15 +94,16 @@ static void measure_loss(const struct sampling_config *config)
 {
 	struct distribution *losses = bench_distribution();
 	uint64_t slice_ns = SECONDS(1) / config->hz;
-	struct slice best = spin_for(slice_ns);
+	struct slice best = spin_for(BASELINE_NS);
 
 	for (unsigned i = 0; i < 2; i++) {
-		struct slice slice = spin_for(slice_ns);
+		struct slice slice = spin_for(BASELINE_NS);
 
 		best = slice.turns > best.turns ? slice : best;
 	}
 	sampling_start(config);
-	for (unsigned i = 0; i < SLICES; i++) {
+	/* At most a second, however slow the tick. */
+	for (unsigned i = 0; i < MIN(SLICES, config->hz); i++) {
 		struct slice slice = spin_for(slice_ns);
 		uint64_t useful = best.cycles * 1024 / best.turns * slice.turns / 1024;
 

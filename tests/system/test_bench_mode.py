@@ -16,3 +16,8 @@ def test_bench_measures_everything_that_it_names(boot):
     assert any(abs(int(length) - cost) <= 5 and counted[length] >= 10000 for length in counted)
     assert measures["storm.loss"]["median"] == pytest.approx(cost * 100, rel=0.1)
     assert measures["pmi.rate"]["median"] == pytest.approx(1e9 / cost / 2, rel=0.5)
+
+
+def test_a_slow_tick_does_not_make_it_long(boot):
+    log = boot("mode=bench hz=1 rate=1000")
+    assert log.verdict == "pass" and log.one("measure", name="storm.loss")["n"] == 1, log

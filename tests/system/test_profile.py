@@ -39,3 +39,8 @@ def test_adaptive_sees_all_of_a_workload_in_step_with_the_tick(boot):
 
 def test_cpus_that_take_each_others_core_are_not_accused_of_a_blind_spot(boot):
     assert boot("checks=pmi.blind_spot", cpus=64).verdict == "pass"
+
+
+def test_a_long_profile_has_a_heartbeat(boot):
+    log = boot("mode=profile duration=1010 rate=1000")
+    assert log.verdict == "pass" and log.one("heartbeat")["pmis"] > 0, log

@@ -17,6 +17,7 @@ def test_globs_select_and_leave_out(boot):
         ("checks=-pim.*", "pim.*"),
         ("checks=pmi.*,", "no check matches"),
         ("checks=-*", "every check is left out"),
+        ("mode=storm quiet=1", "not running"),
         ("mode=strom", "storm"),
         ("perod=200", "period"),
     ],
