@@ -17,6 +17,7 @@ enum statistic {
 	STAT_STALLS,
 	STAT_TICKS,
 	STAT_WINDOWS,
+	STAT_RESTS, /* Windows that allowed no interrupt. */
 	STAT_LOST,
 	STAT_FULL_BUFFERS, /* PEBS then skips records, and does not say how many. */
 	STAT_SAMPLES,      /* One for each enum source_kind. */

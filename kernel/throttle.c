@@ -159,6 +159,7 @@ static uint64_t next_limit(void)
 	if (throttle.stuck_ticks < STUCK_TICKS_UNTIL_REST)
 		return pacing_next_limit(&throttle.pacing);
 	throttle.stuck_ticks = 0;
+	this_cpu_inc(statistics[STAT_RESTS]);
 	return 0;
 }
 

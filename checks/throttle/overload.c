@@ -146,8 +146,11 @@ void overload_finish(struct overload *overload)
 	uint64_t claimed_nmis = overload_count(overload, STAT_CLAIMED);
 	/* Counters that do not halt together can each overflow while the handler stops the rest. */
 	uint64_t overrun = 2 * (config->counters - 1);
+	uint64_t throttles = overload_count(overload, STAT_THROTTLES);
+	/* In a window of rest the throttle engages at once. */
+	uint64_t full_windows = throttles - MIN(throttles, overload_count(overload, STAT_RESTS));
 	/* The first source is held when the window has room only for the others. */
-	uint64_t least = overload_count(overload, STAT_THROTTLES) * (limit - (sources - 1));
+	uint64_t least = full_windows * (limit - (sources - 1));
 
 	if (least)
 		this_cpu_write(waits_in_vain, 0);

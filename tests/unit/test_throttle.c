@@ -218,6 +218,7 @@ TEST(interrupts_that_fill_whole_windows_do_not_starve_other_code)
 	rig_start("period=200 rate=2500 counters=2");
 	machine_work(MICROSECONDS(10));
 	assert_in_range(stat_here(STAT_WINDOWS), 3, 12);
+	assert_in_range(stat_here(STAT_RESTS), 1, stat_here(STAT_WINDOWS) / 3);
 }
 
 TEST(budget_follows_the_cost_up_and_down_and_obeys_the_rate)
