@@ -4,11 +4,18 @@
 #include "checks/workloads.h"
 
 #define PROFILE_NS MILLISECONDS(4)
+#define LONGEST_PROFILE_NS (16 * PROFILE_NS)
 /* A sample every 16 µs at one instruction a cycle. */
 #define SAMPLES_PER_SECOND 62500
 /* The region, 15% of an undisturbed workload, then holds at least eight samples. */
 #define SAMPLES_NEEDED 80
 #define REGION_SHARE_NEEDED (10 * PERCENT)
+
+/* Half the true share allows for skid. */
+static unsigned least_share_seen(const struct profile *profile)
+{
+	return profile_true_share(profile, PART_INTERRUPTS_OFF) / 2;
+}
 
 /* False if the profile is too thin to judge. */
 static bool take(struct profile *profile, enum source_kind source, enum delivery delivery)
@@ -29,13 +36,21 @@ static bool take(struct profile *profile, enum source_kind source, enum delivery
 		(source == SOURCE_PEBS ? check_skip : check_untested)(obstacle);
 		return false;
 	}
-	for (uint64_t ns = PROFILE_NS; ns <= 16 * PROFILE_NS; ns *= 4) {
+	for (uint64_t ns = PROFILE_NS; ns <= LONGEST_PROFILE_NS; ns *= 4) {
 		profile_take(profile, &config, WORKLOAD_FREE, ns);
 		if (profile_true_share(profile, PART_INTERRUPTS_OFF) < REGION_SHARE_NEEDED) {
 			check_disturbed("the CPU kept losing its core in the workload");
 			return false;
 		}
-		if (profile->samples >= SAMPLES_NEEDED)
+
+		/* So few samples can miss the region by chance: only the longest profile proves it.
+		 */
+		bool may_be_chance =
+			ns < LONGEST_PROFILE_NS &&
+			(delivery == DELIVERY_NMI || source == SOURCE_PEBS) &&
+			profile_share(profile, PART_INTERRUPTS_OFF) < least_share_seen(profile);
+
+		if (profile->samples >= SAMPLES_NEEDED && !may_be_chance)
 			return true;
 	}
 	if (EXPECT_AT_LEAST(profile->samples, 1))
@@ -43,13 +58,11 @@ static bool take(struct profile *profile, enum source_kind source, enum delivery
 	return false;
 }
 
-/* Half the true share allows for skid and for so few samples. */
 static void expect_region_seen(const struct profile *profile)
 {
 	unsigned basis_points_in_region = profile_share(profile, PART_INTERRUPTS_OFF);
 
-	EXPECT_AT_LEAST(basis_points_in_region,
-			profile_true_share(profile, PART_INTERRUPTS_OFF) / 2);
+	EXPECT_AT_LEAST(basis_points_in_region, least_share_seen(profile));
 }
 
 /* NMI sampling sees inside code that runs with interrupts off, and an ordinary vector does not. */
