@@ -132,7 +132,7 @@ static void kernel_main(void)
 	console_open(&options.console, &acpi);
 	console_flush();
 	if (!options_are_good)
-		finish(statuses[run_refuse(error.word, error.message)]);
+		finish(statuses[log_refusal(error.word, error.message)]);
 	start_machine();
 	console_flush();
 	finish(statuses[run_mode(&options)]);

@@ -6,14 +6,6 @@
 #include "checks/sampling.h"
 #include "checks/survey.h"
 
-enum verdict run_refuse(const char *option, const char *message)
-{
-	log_record("error", "option=%s message=%s", QUOTED(option), QUOTED(message));
-	log_line("1..0");
-	log_sealed_record("end", "verdict=usage pass=0 fail=0 skip=0 untested=0");
-	return VERDICT_USAGE;
-}
-
 enum verdict run_mode(const struct options *options)
 {
 	static const struct check *const modes[] = {
@@ -25,7 +17,8 @@ enum verdict run_mode(const struct options *options)
 
 	for (unsigned cpu = cpu_count; cpu < CPUS_MAX; cpu++)
 		if (options_leave_quiet(options, cpu))
-			return run_refuse("quiet", "that CPU is not running; indices count from 0");
+			return log_refusal("quiet",
+					   "that CPU is not running; indices count from 0");
 	sampling_init();
 	survey_cpus(options);
 	if (options->mode == MODE_CHECK)

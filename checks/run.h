@@ -9,6 +9,3 @@
  * CPU's identity and PMU, runs the mode, and ends the log.
  */
 enum verdict run_mode(const struct options *options);
-
-/* Ends the log for an option that cannot be obeyed. */
-enum verdict run_refuse(const char *option, const char *message);

@@ -144,3 +144,11 @@ void log_begin(const char *loader, const char *firmware, const char *command_lin
 	log_record("boot", "version=%s format=%u loader=%s firmware=%s options=%s",
 		   PMICHECK_VERSION, LOG_FORMAT, loader, firmware, QUOTED(command_line));
 }
+
+enum verdict log_refusal(const char *option, const char *message)
+{
+	log_record("error", "option=%s message=%s", QUOTED(option), QUOTED(message));
+	log_line("1..0");
+	log_sealed_record("end", "verdict=usage pass=0 fail=0 skip=0 untested=0");
+	return VERDICT_USAGE;
+}

@@ -25,6 +25,9 @@ void log_sealed_record(const char *kind, const char *format, ...) PRINTF_LIKE(2,
 void log_warning(const char *name, const char *format, ...) PRINTF_LIKE(2, 3);
 void log_note(const char *name, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Ends the log for an option that cannot be obeyed. */
+enum verdict log_refusal(const char *option, const char *message);
+
 /* Any text as a record's value, quoted and escaped: log_record("x", "key=%s", QUOTED(text)). */
 #define QUOTED(text) log_quote((char[LOG_QUOTED_MAX]){0}, text)
 #define LOG_QUOTED_MAX 640

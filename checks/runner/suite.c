@@ -1,6 +1,5 @@
 #include "checks/runner/suite.h"
 
-#include "checks/run.h"
 #include "checks/runner/features.h"
 #include "checks/runner/runner.h"
 
@@ -64,10 +63,10 @@ enum verdict suite_run(const struct options *options)
 			    "no check matches '%.*s'; allowed: globs over the names that "
 			    "`pmicheck list checks` prints, such as pmi.*",
 			    (int)glob.length, glob.start);
-		return run_refuse("checks", message);
+		return log_refusal("checks", message);
 	}
 	if (!count)
-		return run_refuse("checks", "every check is left out");
+		return log_refusal("checks", "every check is left out");
 	runner_begin(options, count + (options->required != 0));
 	if (options->required)
 		runner_run(&requirements);
