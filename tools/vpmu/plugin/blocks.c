@@ -55,7 +55,7 @@ void notice(struct vcpu *vcpu, enum vpmu_incident incident)
 /* The CPU is at the target by now, so its ring is the target's. INT is traced as an entry. */
 static void trace_branch(struct vcpu *vcpu, const struct block *block, uint64_t target)
 {
-	uint64_t from = block->start + block->offsets[block->count - 1];
+	uint64_t from = last_address(block);
 
 	if (block->last_kind != SOFTWARE_INTERRUPT)
 		vpmu_branch(&vcpu->pmu, &(struct vpmu_branch){
@@ -145,14 +145,14 @@ void finish_block(struct vcpu *vcpu)
 	go_on_at(vcpu, vcpu_ip(vcpu));
 }
 
-void abandon_block(struct vcpu *vcpu)
+void abandon_block(struct vcpu *vcpu, uint64_t ip)
 {
 	const struct block *block = vcpu->block;
-	unsigned count = count_before(block, vcpu_ip(vcpu));
+	unsigned count = count_before(block, ip);
 
 	/* INT raises its exception with the address of itself, but has retired. */
 	count += count + 1 == block->count && block->last_kind == SOFTWARE_INTERRUPT;
-	retire(vcpu, count, vcpu_ip(vcpu));
+	retire(vcpu, count, ip);
 }
 
 static void change_context(struct vcpu *vcpu, uint8_t context)

@@ -23,12 +23,17 @@ struct block {
 
 extern const struct block no_block;
 
+static inline uint64_t last_address(const struct block *block)
+{
+	return block->start + block->offsets[block->count - 1];
+}
+
 plugin_callback on_block, on_last_instruction;
 
 /* Counts the current block, given that the CPU goes on at its present instruction. */
 void finish_block(struct vcpu *vcpu);
-/* The same where that instruction has faulted, or is about to be emulated. */
-void abandon_block(struct vcpu *vcpu);
+/* The same where the instruction at `ip` has faulted, or is about to be emulated. */
+void abandon_block(struct vcpu *vcpu, uint64_t ip);
 /* Tells the model of all finished blocks. */
 void report_blocks(struct vcpu *vcpu);
 /* To be called after anything that changes the model. */

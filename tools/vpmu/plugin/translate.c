@@ -136,11 +136,16 @@ static bool is_any_cpu_busy(void)
 	return false;
 }
 
+bool blocks_stay_counted(void)
+{
+	return always_counting || (counting && counting_wanted);
+}
+
 void translate_as_needed(struct vcpu *vcpu)
 {
 	if (always_counting)
 		return;
-	if (vcpu->busy && !(counting && counting_wanted)) {
+	if (vcpu->busy && !blocks_stay_counted()) {
 		/* QEMU discards before this CPU's next block, even if another CPU has asked
 		 * already. */
 		counting_wanted = true;

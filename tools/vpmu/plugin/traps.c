@@ -40,6 +40,48 @@ static enum svm_exit exit_for(enum instruction_kind kind)
 	return kind == RDPMC ? EXIT_RDPMC : EXIT_MSR;
 }
 
+/* The instruction lies at `ip`, in the current block. False means #GP. */
+static bool execute(struct vcpu *vcpu, struct instruction instruction, uint64_t ip)
+{
+	struct vpmu_run run = {.instructions = 1, .user = vcpu->state->mode & MODE_RING};
+
+	abandon_block(vcpu, ip);
+	report_blocks(vcpu);
+	vpmu_notice(&vcpu->pmu, VPMU_EXIT);
+	if (instruction.kind == CPUID)
+		vpmu_notice(&vcpu->pmu, VPMU_CPUID);
+	if (instruction.kind != RDTSC)
+		delay_access(vcpu);
+	bool retired = emulate(vcpu, instruction.kind);
+
+	if (retired) {
+		run.branches =
+			instruction.kind == CPUID && vcpu->pmu.profile->traits & VPMU_CORE2_ERRATA;
+		run.ip = ip;
+		run.next_ip = ip + instruction.size;
+		vcpu->reported_instructions = ++vcpu->instructions;
+		vpmu_retire(&vcpu->pmu, &run);
+	} else { /* or the next ordinary instructions would be taken for this one */
+		vcpu->pmu.exiting = false;
+	}
+	look_ahead(vcpu);
+	return retired;
+}
+
+/*
+ * Leaving the block costs more than the write does. QEMU ignores a write to the model's registers and
+ * ends the block with it, and the next block leaves for whatever is then due. PEBS, faults and noise
+ * need QEMU's clock or lock at once, as does a model whose blocks another thread may stop counting.
+ */
+static bool may_write_in_block(const struct vcpu *vcpu)
+{
+	const struct vpmu *pmu = &vcpu->pmu;
+
+	return vpmu_owns_msr(vcpu->env->general[RCX]) && vcpu->block->last_kind == WRMSR &&
+	       !(pmu->pebs_enable | pmu->pebs_armed) && !pmu->fault_count && !pmu->noisy &&
+	       qemu_counts_instructions() && blocks_stay_counted();
+}
+
 void on_intercepted(unsigned cpu_index, void *data)
 {
 	struct vcpu *vcpu = this_vcpu();
@@ -59,37 +101,21 @@ void on_intercepted(unsigned cpu_index, void *data)
 					 instruction.kind == WRMSR,
 					 (uintptr_t)__builtin_return_address(0));
 	}
-	trap(vcpu, instruction, __builtin_return_address(0));
+	if (instruction.kind != WRMSR || !may_write_in_block(vcpu))
+		trap(vcpu, instruction, __builtin_return_address(0));
+	else if (!execute(vcpu, instruction, last_address(vcpu->block)))
+		qemu.raise_exception(vcpu->env, VECTOR_GP, 0,
+				     (uintptr_t)__builtin_return_address(0));
 }
 
-/* False means #GP. */
-static bool execute(struct vcpu *vcpu, struct instruction instruction)
+/* QEMU never gets to the instruction. False means #GP. */
+static bool execute_trapped(struct vcpu *vcpu)
 {
-	struct vpmu_run run = {.instructions = 1, .user = vcpu->state->mode & MODE_RING};
-
-	abandon_block(vcpu);
-	report_blocks(vcpu);
-	vpmu_notice(&vcpu->pmu, VPMU_EXIT);
-	if (instruction.kind == CPUID)
-		vpmu_notice(&vcpu->pmu, VPMU_CPUID);
-	if (instruction.kind != RDTSC)
-		delay_access(vcpu);
-	bool retired = emulate(vcpu, instruction.kind);
-
-	if (retired) {
-		run.branches =
-			instruction.kind == CPUID && vcpu->pmu.profile->traits & VPMU_CORE2_ERRATA;
-		run.ip = vcpu_ip(vcpu);
-		run.next_ip = run.ip + instruction.size;
-		vcpu->state->ip += instruction.size;
-		vcpu->state->mode &= ~MODE_INTERRUPT_SHADOW;
-		vcpu->reported_instructions = ++vcpu->instructions;
-		vpmu_retire(&vcpu->pmu, &run);
-	} else { /* or the next ordinary instructions would be taken for this one */
-		vcpu->pmu.exiting = false;
-	}
-	look_ahead(vcpu);
-	return retired;
+	if (!execute(vcpu, vcpu->trapped_instruction, vcpu_ip(vcpu)))
+		return false;
+	vcpu->state->ip += vcpu->trapped_instruction.size;
+	vcpu->state->mode &= ~MODE_INTERRUPT_SHADOW;
+	return true;
 }
 
 static void take_exception(void *cpu)
@@ -102,7 +128,7 @@ static void take_exception(void *cpu)
 		return;
 	}
 	if (!vcpu->trapped) {
-		abandon_block(vcpu);
+		abandon_block(vcpu, vcpu_ip(vcpu));
 		if (always_counting)
 			notice(vcpu, VPMU_INTERRUPT);
 		vcpu_serve(vcpu);
@@ -118,7 +144,7 @@ static void take_exception(void *cpu)
 	if (vcpu->trapped_instruction.kind == PLAIN)
 		finish_block(vcpu);
 	else
-		retired = execute(vcpu, vcpu->trapped_instruction);
+		retired = execute_trapped(vcpu);
 	nmi_spuriously(vcpu);
 	if (vcpu->trapped_instruction.kind != PLAIN)
 		nmi_note_exit(vcpu);

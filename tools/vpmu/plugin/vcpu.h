@@ -157,6 +157,7 @@ static inline bool vcpu_needs_service(const struct vcpu *vcpu)
 /* translate.c */
 void translate(struct qemu_plugin_tb *tb);
 void translations_discarded(void);
+bool blocks_stay_counted(void);
 /* Makes blocks count, or stop counting, as the CPUs' models need. Needs the big lock. */
 void translate_as_needed(struct vcpu *vcpu);
 
