@@ -4,6 +4,7 @@ import gzip
 import lzma
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +35,10 @@ def fill(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
     return folder
+
+
+def image_of(linux):
+    return Path(linux.image().path).read_bytes()
 
 
 def modules_in(folder, suffix="", pack=bytes):
@@ -72,7 +77,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_modules_come_after_those_that_they_need(form, tmp_path):
     linux = Linux(FORMS[form](tmp_path), ["kvm_amd"])
-    assert (linux.release, linux.image) == (RELEASE, bz_image())
+    assert (linux.release, image_of(linux)) == (RELEASE, bz_image())
     assert list(linux.modules.items()) == list(MODULES.items())
 
 
@@ -83,7 +88,7 @@ def test_a_stale_module_does_not_replace_what_is_built_in(tmp_path):
 
 @pytest.mark.parametrize("payload", [gzip.compress(WITH_PVH), lzma.compress(WITH_PVH) + b"size"])
 def test_a_kernel_with_pvh_is_unpacked_beforehand(payload, tmp_path):
-    assert Linux([fill(tmp_path, {"bzImage": bz_image(payload)})], []).image == WITH_PVH
+    assert image_of(Linux([fill(tmp_path, {"bzImage": bz_image(payload)})], [])) == WITH_PVH
 
 
 @pytest.mark.parametrize("files, given, message", [
@@ -94,7 +99,7 @@ def test_a_kernel_with_pvh_is_unpacked_beforehand(payload, tmp_path):
 ])
 def test_what_is_no_whole_linux_is_refused(files, given, message, tmp_path):
     with pytest.raises(UsageError, match=message):
-        Linux([fill(tmp_path, files) / given], ["kvm_amd"])
+        Linux([fill(tmp_path, files) / given], ["kvm_amd"]).image()
 
 
 @pytest.mark.parametrize("kind", [Kvm, Xen])

@@ -8,9 +8,9 @@ from pathlib import Path, PurePath
 
 from ..machine import Machine, product
 from ..verdict import UsageError
-from .host import Host, MemoryFile, Symptom, fetched
+from .host import Host, Symptom, fetched
 from .initramfs import Initramfs
-from .linux import LINUX_WARNS, SHORTCUTS, Linux
+from .linux import LINUX_WARNS, SHORTCUTS, Linux, slimmed
 
 DEFAULT_LINUX = "linux-6.12"
 COMMAND_LINE_MAX = 2047
@@ -50,7 +50,6 @@ class Kvm(Host):
     def __init__(self, images: Path, kernel: Sequence[Path], arguments: str) -> None:
         qemu = fetched(images, "qemu10", *[DEFAULT_LINUX] * (not kernel)) / "root/usr"
         linux = Linux(kernel or [fetched(images, DEFAULT_LINUX)], ["kvm_amd"])
-        self._kernel = MemoryFile(linux.image)
         self._command_line = f"{SETTINGS} {SHORTCUTS} {arguments}".rstrip()
         if len(self._command_line.encode()) > COMMAND_LINE_MAX:
             raise UsageError(f"--host-args is too long: Linux takes {COMMAND_LINE_MAX} characters")
@@ -67,11 +66,13 @@ class Kvm(Host):
             root.add(f"/firmware/{PurePath(name).name}", qemu / "share" / name)
         loads = []
         for name, module in linux.modules.items():
-            root.add(f"/{name}.ko", module)
+            slim = slimmed(module, name)
+            root.add(f"/{name}.ko", Path(slim.path))
             loads += [f"/{name}.ko", " ".join(map("".join, self._parameters(name).items()))]
         root.add("/modules", _words(loads))
         root.add("/switches", _words(self._switches()))
         root.mark()
+        self._kernel = linux.image()
 
     def _parameters(self, module: str) -> dict[str, str]:
         """Linux leaves those of loadable modules to whoever loads them. A later word wins."""

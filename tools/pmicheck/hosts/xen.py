@@ -110,10 +110,10 @@ class Xen(Host):
         self._root = Initramfs()
         self._add_programs(folder)
         linux = Linux([folder], MODULES)
-        self._kernel = MemoryFile(linux.image)
         for number, (name, module) in enumerate(linux.modules.items()):
             self._root.add(f"/modules/{number}-{name}.ko", module)
         self._root.mark()
+        self._kernel = linux.image()
 
     def _add_programs(self, folder: Path) -> None:
         root, tools = self._root, _one(folder, "usr/lib/xen-[0-9]*/bin")
