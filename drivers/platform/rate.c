@@ -12,6 +12,7 @@
 #define PAUSES_MAX 4
 #define LAP_TURNS 500
 #define TURNS_BETWEEN_SAMPLES 20000
+#define CYCLES_PER_REST_TURN 32
 #define CYCLES_MIN (1UL << 19)
 #define CYCLES_MAX (1UL << 28)
 /* The PIT wraps soonest, after 55 ms, which is longer than this at 1.3 GHz or more. */
@@ -38,10 +39,16 @@ static struct sample take_sample(uint32_t (*read)(void))
 	return best;
 }
 
-/* A hypervisor that emulates ring 0 takes so long for all the turns that it looks like a pause. */
-static void rest_after(struct sample sample)
+/*
+ * Rests grow with the measurement, since only its first and last samples count and each read may be
+ * an exit. A hypervisor that emulates ring 0 takes so long for all the turns that it looks like a
+ * pause.
+ */
+static void rest_after(struct sample sample, uint64_t cycles_so_far)
 {
-	for (unsigned turns = 0; turns < TURNS_BETWEEN_SAMPLES && rdtsc() - sample.tsc < CYCLES_MIN;
+	uint64_t wanted = MAX(TURNS_BETWEEN_SAMPLES, cycles_so_far / CYCLES_PER_REST_TURN);
+
+	for (unsigned turns = 0; turns < wanted && rdtsc() - sample.tsc < CYCLES_MIN;
 	     turns += LAP_TURNS)
 		cpu_spin(LAP_TURNS);
 }
@@ -56,7 +63,7 @@ static struct rate measure_once(uint32_t (*read)(void), unsigned bits)
 	for (unsigned turn = 0; turn < CYCLES_MAX / TURNS_BETWEEN_SAMPLES; turn++) {
 		struct sample previous = last;
 
-		rest_after(last);
+		rest_after(last, rate.cycles);
 		last = take_sample(read);
 		/* The counter may have wrapped any number of times while the CPU was away. */
 		pauses = last.tsc - previous.tsc >= CYCLES_AWAY ? pauses + 1 : 0;
