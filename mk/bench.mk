@@ -1,7 +1,7 @@
 # pmicheck beside Debian's Linux, on the same emulated PMU: see docs/performance.md.
 
 .PHONY: bench
-bench: all linux-guest $(addprefix $(BUILD)/hosts/,qemu10 linux-6.12 linux-newest)
+bench: all linux-guest $(BUILD)/probe.elf $(addprefix $(BUILD)/hosts/,qemu10 linux-6.12 linux-newest)
 	@PMICHECK_BUILD=$(abspath $(BUILD)) PYTHONPATH=tools $(PYTHON) tests/linux/bench.py
 
 .PHONY: bench-runs

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from costs import CASES, LOSS_TARGET, Cost, storm_loss_on_linux, storm_loss_on_pmicheck
-from kvm_costs import KVM_HOSTS, TARGET_SHARE
+from kvm_costs import KVM_HOSTS, OVER_FLOOR, TARGET_SHARE
 from slowdown import slowdowns
 
 
@@ -20,27 +20,31 @@ class Row(NamedTuple):
     linux: float | None
     ours: float
     target: float
-    # For a target that is known to be out of reach: what the figure must not grow beyond.
-    guard: float = 0
+    floor: float | None = None  # What a handler costs that makes the accesses and nothing else
 
     @property
     def fails(self):
-        return self.ours > max(self.target, self.guard)
+        return self.ours > max(self.target, OVER_FLOOR * (self.floor or 0))
 
     @property
     def verdict(self):
         if self.fails:
             return "[red]MISSED"
-        return "met" if self.ours <= self.target else f"missed, held to {figure(self.guard)}"
+        return "met" if self.ours <= self.target else "at the floor"
 
 
 def kvm_rows(pool):
-    runs = [(host, pool.submit(host.on_linux), pool.submit(host.on_pmicheck)) for host in KVM_HOSTS]
-    for host, linux, ours in runs:
-        for counters, theirs, cost in zip(host.shares, linux.result(), ours.result()):
-            name = "PMI" if counters == 1 else f"{counters} counters together"
+    runs = [(host, *map(pool.submit, (host.on_linux, host.on_pmicheck, host.floors)))
+            for host in KVM_HOSTS]
+    for host, *results in runs:
+        (linux_one, linux_four), (one, four), floors = (each.result() for each in results)
+        for name, theirs, cost, floor in (
+            ("PMI", linux_one, one, floors["one"]),
+            ("4 counters together", linux_four, four, floors["halted"]),
+        ):
             yield Row(f"{name}, under {host.name}", "instructions", theirs, cost,
-                      TARGET_SHARE * theirs, host.shares[counters] * theirs)
+                      TARGET_SHARE * theirs, floor)
+        print(f"Under {host.name}, the floor for 4 counters left running is {floors['running']}.")
 
 
 def counted_rows(pool):
@@ -60,11 +64,11 @@ def figure(value):
 
 def show(rows):
     table = Table("Measure", "Unit", box=box.MARKDOWN)
-    for heading in ("Linux", "pmicheck", "At most"):
+    for heading in ("Linux", "pmicheck", "At most", "Floor"):
         table.add_column(heading, justify="right")
     table.add_column("Target")
     for row in rows:
-        figures = map(figure, (row.linux, row.ours, row.target))
+        figures = map(figure, (row.linux, row.ours, row.target, row.floor))
         table.add_row(row.name, row.unit, *figures, row.verdict)
     Console(width=130).print(table)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from pmicheck.hosts.kvm import Kvm
+from pmicheck.machine import Machine
 
 from costs import RARELY, run_pmicheck, spin
 from guests import BUILD, QEMU, LinuxMachine, pmicheck, run_to_end
@@ -15,12 +16,20 @@ LOADER = HOSTS / "qemu10/root/usr/share/qemu/linuxboot_dma.bin"
 # Linux lowers its limit when PMIs are slow, and throttles a period much shorter than this.
 PERIOD = 1_000_003
 MILLISECONDS, REPEATS = 100, 5
+COUNTERS = (1, 4)
 TARGET_SHARE = 0.5
+# The handler's own instructions, and a step of the distribution that holds the medians
+OVER_FLOOR = 1.05
 
 
 class LinuxGuest(LinuxMachine):
     def files(self):
         return [self.kernel, self.images / "linux/initrd", LOADER]
+
+
+class ProbeGuest(Machine):
+    def _image_file(self):
+        return self.images / "probe.elf"
 
 
 def linux_cost(quiet, sampled, counters):
@@ -33,15 +42,9 @@ def linux_cost(quiet, sampled, counters):
 
 @dataclass(frozen=True)
 class Host:
-    """
-    `shares` has the most that each number of counters may cost, as a share of Linux's. It is over
-    the target where KVM's own work puts that out of reach: see docs/performance.md.
-    """
-
     name: str
     kernel: str
     arguments: str
-    shares: dict
 
     def _run(self, machine, run):
         host = Kvm(BUILD, [HOSTS / self.kernel], self.arguments)
@@ -54,11 +57,19 @@ class Host:
             return next(each["median"] for each in run.records("measure")
                         if each["name"] == "pmi.cost")
 
-        return [cost(counters) for counters in self.shares]
+        return [cost(counters) for counters in COUNTERS]
+
+    def floors(self):
+        """By the names of the handlers in tests/probe/floors.c."""
+        probe = ProbeGuest(BUILD, "checks=floors", profile=PROFILE, boot="kernel", qemu=QEMU)
+        records = self._run(probe, run_to_end).records("floor")
+        if any(not each["rounds"] or each["nmis"] != each["rounds"] for each in records):
+            raise RuntimeError("a floor is none unless each round of overflows is one NMI")
+        return {each["name"]: each["median"] for each in records}
 
     def on_linux(self):
         [kernel] = GUEST.glob("boot/vmlinuz-*")
-        events = [f"period={RARELY}", *(f"period={PERIOD},counters={n}" for n in self.shares)]
+        events = [f"period={RARELY}", *(f"period={PERIOD},counters={n}" for n in COUNTERS)]
         machine = LinuxGuest(
             BUILD, " ".join(spin(f"cycles,{event}", MILLISECONDS) for event in events * REPEATS),
             profile=PROFILE, board="q35", qemu=QEMU, extra=["-L", str(LOADER.parent)],
@@ -66,10 +77,10 @@ class Host:
         )
         jobs = self._run(machine, run_to_end).records("job")
         quiet, *sampled = (jobs[first::len(events)] for first in range(len(events)))
-        return [linux_cost(quiet, each, n) for each, n in zip(sampled, self.shares, strict=True)]
+        return [linux_cost(quiet, each, n) for each, n in zip(sampled, COUNTERS, strict=True)]
 
 
 KVM_HOSTS = [
-    Host("KVM 6.12", "linux-6.12", "", {1: TARGET_SHARE, 4: 0.9}),
-    Host("mediated KVM", "linux-newest", "kvm_amd.enable_mediated_pmu=1", {1: 0.75, 4: 0.6}),
+    Host("KVM 6.12", "linux-6.12", ""),
+    Host("mediated KVM", "linux-newest", "kvm_amd.enable_mediated_pmu=1"),
 ]
