@@ -10,9 +10,21 @@
 struct probe {
 	struct source source;
 	const struct counter *counters[2];
-	bool is_waiting, echoes;
-	unsigned owed; /* One trial's second signal may come as late as the next one's. */
+	bool is_waiting;
+	/* Totals, since one trial's second signal may come as late as the next one's. */
+	unsigned in_step, apart, echoes;
 };
+
+/* As the handlers would judge it. Only a global control is sure to have started them together. */
+static bool are_in_step(const struct probe *probe)
+{
+	uint64_t doubled[2];
+
+	if (pmu_caps()->control_msr)
+		return true;
+	counters_read_together(probe->counters, 2, doubled);
+	return doubled[0] == doubled[1];
+}
 
 static struct service serve(struct source *source, const struct interrupt_frame *frame,
 			    uint64_t tsc)
@@ -24,14 +36,16 @@ static struct service serve(struct source *source, const struct interrupt_frame 
 	if (probe->is_waiting &&
 	    counter_has_wrapped(probe->counters[0], counter_read(probe->counters[0]))) {
 		probe->is_waiting = false;
-		probe->owed++;
+		if (are_in_step(probe))
+			probe->in_step++;
+		else
+			probe->apart++;
 		throttle_count(source);
 		return SERVED_ONE;
 	}
-	if (!probe->owed)
+	if (probe->echoes == probe->in_step + probe->apart)
 		return SERVED_NOTHING;
-	probe->owed--;
-	probe->echoes = true;
+	probe->echoes++;
 	throttle_count(source);
 	return SERVED_ECHO;
 }
@@ -52,6 +66,12 @@ static void overflow_both(struct probe *probe, uint64_t latency)
 		cpu_spin(signal_grace_turns);
 }
 
+/* Counters that were apart are entitled to an echo. */
+static bool has_echoed_in_step(const struct probe *probe)
+{
+	return shared_read(probe->echoes) > shared_read(probe->apart);
+}
+
 bool echo_probe(uint64_t latency)
 {
 	struct probe probe = {.source = {.serve = serve, .kind = SOURCE_PROBE}};
@@ -63,7 +83,7 @@ bool echo_probe(uint64_t latency)
 	if (count < 2)
 		return false;
 	source_attach(&probe.source);
-	for (unsigned trial = 0; trial < TRIALS && !shared_read(probe.echoes); trial++)
+	for (unsigned trial = 0; trial < TRIALS && !has_echoed_in_step(&probe); trial++)
 		overflow_both(&probe, latency);
 	cpu_spin(signal_grace_turns);
 	source_detach(&probe.source);
@@ -71,5 +91,6 @@ bool echo_probe(uint64_t latency)
 	if (pmu_caps()->clear_msr)
 		wrmsr(pmu_caps()->clear_msr, probe.counters[0]->bit | probe.counters[1]->bit);
 	this_cpu_add(statistics[STAT_PROBES], probe.source.interrupts);
-	return probe.echoes;
+	/* Where accesses vary in length, equal values are rare and come by chance. */
+	return has_echoed_in_step(&probe) || probe.apart > probe.in_step;
 }

@@ -3,5 +3,5 @@
 
 #include "kernel/base.h"
 
-/* Whether they raise one each. `latency` is in cycles. */
+/* Whether equal values fail to show that there was only one. `latency` is in cycles. */
 bool echo_probe(uint64_t latency);

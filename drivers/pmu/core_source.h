@@ -10,7 +10,7 @@ const char *core_source_unsupported(const struct sampling_config *config, enum s
 /* How this CPU really delivers PMIs, which on a faulty hypervisor is not what the manual says. */
 struct pmi_behaviour {
 	bool masks_lvt;
-	/* Counters that overflow in the same instant raise one NMI each. */
+	/* Counters that show the same value at their overflow may still raise one NMI each. */
 	bool echoes;
 	/* A period that is written to a running counter brings no PMI. */
 	bool needs_stop_to_reload;

@@ -4,10 +4,11 @@
 #define FAR_LEAD BIT(30)
 /* More events than that between two writes are an interruption. */
 #define GAP_MAX 4096
+#define READINGS_MAX 4
 
 /* There and back in steps of equal length, so that all pairs of reads have the same midpoint. */
-void counters_read_together(const struct counter *const *counters, unsigned count,
-			    uint64_t *doubled)
+static void read_there_and_back(const struct counter *const *counters, unsigned count,
+				uint64_t *doubled)
 {
 	uint64_t values[2 * GENERAL_COUNTERS_MAX];
 	unsigned last = 2 * count - 1;
@@ -18,6 +19,25 @@ void counters_read_together(const struct counter *const *counters, unsigned coun
 		values[step] = rdpmc(values[step]);
 	for (unsigned i = 0; i < count; i++)
 		doubled[i] = values[i] + values[last - i];
+}
+
+/* Half an event between two counters is rounding, and could stand for one or for none. */
+static bool is_ambiguous(const uint64_t *doubled, unsigned count)
+{
+	for (unsigned i = 1; i < count; i++)
+		if (DISTANCE(doubled[i], doubled[0]) == 1)
+			return true;
+	return false;
+}
+
+void counters_read_together(const struct counter *const *counters, unsigned count,
+			    uint64_t *doubled)
+{
+	unsigned readings = 0;
+
+	do
+		read_there_and_back(counters, count, doubled);
+	while (++readings < READINGS_MAX && is_ambiguous(doubled, count));
 }
 
 /* One copy of the loop, so that it takes as long as it was measured to. */

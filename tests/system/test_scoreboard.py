@@ -13,9 +13,9 @@ def scores_of(log):
     return {policy: log.one("claim-score", policy=policy) for policy in POLICIES}
 
 
-def play(boot, trials, seed, **settings):
+def play(start, trials, seed, **settings):
     duration = trials * MS_PER_TRIAL
-    return scores_of(boot(f"checks=nmi.scoreboard duration={duration} seed={seed}", **settings))
+    return scores_of(start(f"checks=nmi.scoreboard duration={duration} seed={seed}", **settings))
 
 
 def errors(score):
@@ -86,6 +86,15 @@ def test_evidence_halves_them_with_noise_too(boot):
     ours, *theirs = (sum(errors(scores[rule]) - scores[rule]["uncertain"] for scores in runs)
                      for rule in ("evidence", *LINUX_RULES))
     assert ours <= min(theirs) / 2, (ours, theirs)
+
+
+def test_evidence_is_the_better_rule_without_a_global_control_too(boot):
+    """Seed 5 has a core six times as fast as its TSC, which must not stretch the window."""
+    runs = [play(boot, 250, seed, profile=profile, noise=seed, boot="kernel")
+            for profile in ("amd", "zen2") for seed in range(5, 16)]
+    ours, *theirs = (sum(errors(scores[rule]) for scores in runs)
+                     for rule in ("evidence", *LINUX_RULES))
+    assert ours < min(theirs), (ours, theirs)
 
 
 def test_evidence_learns_that_simultaneous_overflows_echo(boot):

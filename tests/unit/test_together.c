@@ -1,0 +1,75 @@
+/* Whether running counters can be shown to have overflowed together, with no global control. */
+#include "drivers/pmu/together.h"
+#include "runtime/pmi_probe.h"
+#include "tests/unit/host/rig.h"
+#include "tests/unit/unit.h"
+
+#define NEAR 1024
+#define LAG 60
+
+static unsigned loads_to_spoil, reads;
+
+static bool spoil_load(uint32_t msr, bool is_write, uint64_t *value)
+{
+	const struct counter *counter = &pmu_caps()->counters[1];
+
+	if (is_write && msr == counter->count_msr && LOW_BITS(counter->width) - *value < NEAR &&
+	    loads_to_spoil) {
+		loads_to_spoil--;
+		*value -= LAG;
+	}
+	return false;
+}
+
+static bool distrusts_equal_values(unsigned spoiled, const char *fault)
+{
+	if (fault)
+		rig_reset_with("amd", fault);
+	else
+		machine_reset("amd");
+	machine.profile.latency = 2 * LAG;
+	rig_adopt();
+	pmi_probe_latency();
+	loads_to_spoil = spoiled;
+	machine.on_msr = spoil_load;
+	pmi_probe_echoes();
+	assert_int_equal(stat_here(STAT_UNCLAIMED), 0);
+	return pmi_behaviour()->echoes;
+}
+
+TEST(an_echo_of_counters_that_were_loaded_apart_says_nothing_of_equal_values)
+{
+	assert_false(distrusts_equal_values(0, NULL));
+	assert_false(distrusts_equal_values(3, NULL));
+	assert_true(distrusts_equal_values(3, "back-to-back"));
+}
+
+TEST(equal_values_are_not_trusted_where_they_are_the_exception)
+{
+	assert_true(distrusts_equal_values(12, NULL));
+}
+
+static bool round_up_fourth_read(const struct step *step)
+{
+	if (step->kind == STEP_HARDWARE && ++reads == 4) {
+		machine.pmu.counters[0].value++;
+		machine.pmu.counters[1].value++;
+	}
+	return false;
+}
+
+TEST(counters_that_seem_half_an_event_apart_are_read_again)
+{
+	uint64_t doubled[2];
+
+	rig_boot("amd");
+	pmu_reset();
+
+	const struct counter *counters[] = {&pmu_caps()->counters[0], &pmu_caps()->counters[1]};
+
+	reads = 0;
+	machine.on_step = round_up_fourth_read;
+	counters_read_together(counters, 2, doubled);
+	assert_int_equal(doubled[0], doubled[1]);
+	assert_int_equal(reads, 8);
+}
