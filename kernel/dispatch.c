@@ -2,7 +2,6 @@
 
 #include "arch/x86/io.h"
 #include "kernel/pacing.h"
-#include "kernel/ring.h"
 
 PER_CPU uint64_t last_served_tsc;
 static PER_CPU uint64_t last_unserved_tsc;
@@ -13,6 +12,13 @@ void dispatch_set_policy(enum claim_policy policy)
 	this_cpu_write(last_unserved_tsc,
 		       MAX(this_cpu_read(last_served_tsc), this_cpu_read(last_unserved_tsc)));
 	this_cpu_write(last_served_tsc, 0);
+}
+
+void dispatch_book_unserved(struct ring_record *record, const char *error, const char *excuse)
+{
+	record->name = error ? error : excuse;
+	record->kind = error ? RECORD_EXTERNAL : excuse ? RECORD_SWALLOWED : RECORD_UNCLAIMED;
+	this_cpu_inc(statistics[error ? STAT_EXTERNAL : excuse ? STAT_SWALLOWED : STAT_UNCLAIMED]);
 }
 
 static void account_unserved(struct service service, const struct interrupt_frame *frame,
@@ -27,17 +33,13 @@ static void account_unserved(struct service service, const struct interrupt_fram
 	};
 
 	this_cpu_write(last_unserved_tsc, tsc);
-	record.name = chipset_claim_nmi(&record.port61);
-	if (record.name) {
-		record.kind = RECORD_EXTERNAL;
-		this_cpu_inc(statistics[STAT_EXTERNAL]);
-	} else {
-		record.name = claim_judge(service, frame, tsc, served_at);
-		record.kind = record.name ? RECORD_SWALLOWED : RECORD_UNCLAIMED;
-		this_cpu_inc(statistics[record.name ? STAT_SWALLOWED : STAT_UNCLAIMED]);
-		if (!record.name)
-			throttle_note_unclaimed();
-	}
+
+	const char *error = chipset_claim_nmi(&record.port61);
+
+	dispatch_book_unserved(&record, error,
+			       error ? NULL : claim_judge(service, frame, tsc, served_at));
+	if (record.kind == RECORD_UNCLAIMED)
+		throttle_note_unclaimed();
 	/* Several sources can echo each other for as long as they run. */
 	if (record.kind != RECORD_SWALLOWED)
 		nmi_stream_note(tsc);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/claim.h"
+#include "kernel/ring.h"
 #include "kernel/throttle.h"
 
 /* The handler of the vector that `delivery=irq` uses. */
@@ -15,6 +16,10 @@ void dispatch_set_policy(enum claim_policy policy);
  * that the port shows, which it turns off, or NULL.
  */
 const char *chipset_claim_nmi(uint8_t *port61);
+
+/* Counts such an NMI and completes its record, given the port's error and a reason to swallow it.
+ */
+void dispatch_book_unserved(struct ring_record *record, const char *error, const char *excuse);
 
 /* Hook, in NMI context: one more NMI that was neither served nor swallowed. */
 void nmi_stream_note(uint64_t tsc);

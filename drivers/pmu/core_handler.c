@@ -93,15 +93,19 @@ static struct service serve_by_status(struct source *source, const struct interr
 				 : serve_short_empty(core, frame, tsc);
 }
 
+static ALWAYS_INLINE void finish_shortcut(struct source *source, bool has_overflowed,
+					  const struct interrupt_frame *frame, uint64_t tsc,
+					  bool unmasks_last)
+{
+	if (has_overflowed)
+		sample_and_load(core_of(source), frame, tsc, source->reload, unmasks_last);
+	dispatch_finish(source, has_overflowed, frame, tsc);
+}
+
 static void shortcut_by_status(struct source *source, const struct interrupt_frame *frame,
 			       uint64_t tsc)
 {
-	const struct core_source *core = core_of(source);
-	bool has_overflowed = take_status(core);
-
-	if (has_overflowed)
-		sample_and_load(core, frame, tsc, source->reload, true);
-	dispatch_finish(source, has_overflowed, frame, tsc);
+	finish_shortcut(source, take_status(core_of(source)), frame, tsc, true);
 }
 
 /* Unmasked first, an overflow is either seen here or raises a PMI of its own. */
@@ -126,12 +130,7 @@ static struct service serve_by_sign(struct source *source, const struct interrup
 static void shortcut_by_sign(struct source *source, const struct interrupt_frame *frame,
 			     uint64_t tsc)
 {
-	const struct core_source *core = core_of(source);
-	bool has_overflowed = has_wrapped(core);
-
-	if (has_overflowed)
-		sample_and_load(core, frame, tsc, source->reload, false);
-	dispatch_finish(source, has_overflowed, frame, tsc);
+	finish_shortcut(source, has_wrapped(core_of(source)), frame, tsc, false);
 }
 
 static uint64_t overflows_by_sign(const struct core_source *core)

@@ -62,15 +62,8 @@ void nmi_disown(const struct nmi_arrival *arrival, bool may_be_late)
 {
 	struct ring_record record = {.tsc = arrival->tsc, .nmi = {arrival->rip, arrival->gap}};
 
-	record.name = chipset_claim_nmi(&record.port61);
 	this_cpu_add(statistics[STAT_CLAIMED], -1UL);
-	if (record.name) {
-		record.kind = RECORD_EXTERNAL;
-		this_cpu_inc(statistics[STAT_EXTERNAL]);
-	} else {
-		record.name = may_be_late ? "may-be-late" : NULL;
-		record.kind = may_be_late ? RECORD_SWALLOWED : RECORD_UNCLAIMED;
-		this_cpu_inc(statistics[may_be_late ? STAT_SWALLOWED : STAT_UNCLAIMED]);
-	}
+	dispatch_book_unserved(&record, chipset_claim_nmi(&record.port61),
+			       may_be_late ? "may-be-late" : NULL);
 	ring_post(record);
 }
