@@ -22,7 +22,7 @@ $(BUILD)/vpmu-list: $(call vpmu_objects,$(VPMU_MODEL) tools/vpmu/list.c)
 
 -include $(wildcard $(BUILD)/vpmu/*.d $(BUILD)/vpmu/*/*.d)
 
-$(BUILD)/vpmu/%.elf: tests/vpmu/%.S tests/vpmu/print.inc
+$(BUILD)/vpmu/%.elf: tests/vpmu/%.S $(wildcard tests/vpmu/*.inc)
 	@mkdir -p $(@D)
 	@$(CC) -m32 -nostdlib -static -no-pie -Wl,-Ttext=0x100000,-n,--build-id=none,-z,noexecstack \
 		-Wl,--no-warn-rwx-segments -o $@ $<
@@ -34,7 +34,8 @@ $(BUILD)/vpmu/other-qemu: tests/vpmu/other_qemu.c
 test-system test-vpmu: $(BUILD)/vpmu/other-qemu
 
 .PHONY: test-vpmu lint-vpmu
-test-vpmu: $(BUILD)/vpmu.so $(BUILD)/vpmu-list $(BUILD)/vpmu/guest.elf $(BUILD)/vpmu/hypervisor.elf
+test-vpmu: $(BUILD)/vpmu.so $(BUILD)/vpmu-list \
+	$(patsubst tests/%.S,$(BUILD)/%.elf,$(wildcard tests/vpmu/*.S))
 	$(PYTEST) tests/vpmu
 
 lint-vpmu:

@@ -90,6 +90,16 @@ def test_the_vmcb_decides_who_serves_a_guest(accelerator):
     }
 
 
+@pytest.mark.parametrize("accelerator", ACCELERATORS)
+def test_neither_a_host_nor_its_guest_runs_stale_code(accelerator):
+    result = run("profile=amd-v2", accelerator=accelerator, cpu="EPYC,+svm", guest="stale_code")
+    rows = map(str.split, result.stdout.splitlines())
+    assert {name: int(returned, 16) for returned, name, *_ in rows} == {
+        "kept": 1, "remapped": 2, "guest_remapped": 1, "rewritten": 3, "retranslated": 4,
+        "refused_vmrun": 2,
+    }
+
+
 def test_statistics(tmp_path):
     assert counts(run(f"stats={tmp_path}/stats.json")) == EXPECTED
     stats = json.loads((tmp_path / "stats.json").read_text())

@@ -147,8 +147,17 @@ static uint64_t distance(const struct vpmu *pmu, enum unit unit)
 	return state->count < period ? period - state->count : 1;
 }
 
+static bool is_off(const struct vpmu *pmu)
+{
+	return !(pmu->ibs_fetch.control & enable_bit[FETCH] ||
+		 pmu->ibs_op.control & enable_bit[OP]);
+}
+
 uint64_t vpmu_ibs_horizon(const struct vpmu *pmu)
 {
+	if (is_off(pmu))
+		return VPMU_NEVER;
+
 	uint64_t fetch = distance(pmu, FETCH), op = distance(pmu, OP);
 
 	if (fetch < VPMU_NEVER - 1 && HAS_FAULT(pmu, IBS_OP_CACHE))
@@ -201,6 +210,8 @@ static bool hits_op_cache(struct vpmu *pmu, const struct vpmu_run *run)
 
 void vpmu_ibs_count(struct vpmu *pmu, const struct vpmu_run *run)
 {
+	if (is_off(pmu))
+		return;
 	for (enum unit unit = FETCH; unit <= OP; unit++) {
 		struct vpmu_ibs_unit *state = unit == OP ? &pmu->ibs_op : &pmu->ibs_fetch;
 		uint64_t left = distance(pmu, unit);

@@ -9,9 +9,11 @@ static bool is_prefix(uint8_t byte)
 	       (byte && strchr("\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3", byte));
 }
 
-static enum instruction_kind two_byte_kind(uint8_t opcode)
+static enum instruction_kind two_byte_kind(uint8_t opcode, uint8_t next)
 {
 	switch (opcode) {
+	case 0x01:
+		return next == 0xd8 ? VMRUN : PLAIN;
 	case 0x05: /* SYSCALL, SYSRET, SYSENTER, SYSEXIT */
 	case 0x07:
 	case 0x34:
@@ -106,10 +108,12 @@ struct instruction decode(const uint8_t *bytes, unsigned size)
 		return instruction;
 	uint8_t opcode = *bytes++, next = bytes < end ? *bytes : 0;
 
-	if (opcode == 0x0f && bytes < end)
-		instruction.kind = two_byte_kind(*bytes++);
-	else
+	if (opcode == 0x0f && bytes < end) {
+		bytes++;
+		instruction.kind = two_byte_kind(next, bytes < end ? *bytes : 0);
+	} else {
 		instruction.kind = one_byte_kind(opcode, next, repeats);
+	}
 	instruction.is_conditional = instruction.kind == DIRECT_BRANCH && opcode < 0xe8;
 	instruction.branch_type = branch_type(opcode, next);
 	if (instruction.kind == DIRECT_BRANCH && bytes < end) {

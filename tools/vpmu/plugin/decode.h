@@ -11,6 +11,7 @@ enum instruction_kind {
 	REPEATED, /* a string instruction, which QEMU restarts for each round */
 	HALT,
 	PAUSE,
+	VMRUN,
 	/* Branches */
 	DIRECT_BRANCH,
 	INDIRECT_BRANCH,

@@ -20,6 +20,7 @@
 #define VECTOR_RESERVED 15
 #define FIRST_INTERRUPT 32
 #define LAST_INTERRUPT 255
+#define EXCP_VMEXIT 0x100
 #define BILLION 1000000000
 #define ADVICE "Use Debian's QEMU 7.2, 10.0 or 11.1, or build one of those with --enable-modules"
 
@@ -87,6 +88,7 @@ static const struct {
 	{&qemu.run_later, {"async_run_on_cpu"}},
 	{&qemu.leave_cpu_loop, {"cpu_exit"}},
 	{&qemu.discard_translations, {"tb_flush", NULL, "queue_tb_flush"}},
+	{&qemu.flush_jump_cache, {"tcg_flush_jmp_cache"}},
 	{&qemu.on_reset, {"qemu_register_reset"}},
 	{&qemu.access_memory, {"cpu_memory_rw_debug"}},
 	{&qemu.cpuid, {"cpu_x86_cpuid"}},
@@ -323,6 +325,11 @@ bool qemu_repeats_injection(void *cpu, struct x86_env *env)
 	return pending.known && qemu_state_in(env)->mode & MODE_GUEST &&
 	       vector >= FIRST_INTERRUPT && vector <= LAST_INTERRUPT &&
 	       !((const int *)env)[pending.code + 1];
+}
+
+bool qemu_is_at_vmexit(void *cpu)
+{
+	return pending.known && ((const int *)cpu)[pending.vector] == EXCP_VMEXIT;
 }
 
 void *qemu_cover(const struct qemu_device *device, enum qemu_space space, uint64_t address,

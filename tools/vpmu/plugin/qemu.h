@@ -67,6 +67,7 @@ extern struct qemu_functions {
 	void (*run_later)(void *cpu, void (*work)(void *cpu, void *data), void *data);
 	void (*leave_cpu_loop)(void *cpu);
 	void (*discard_translations)(void *cpu);
+	void (*flush_jump_cache)(void *cpu);
 	void (*on_reset)(void (*handler)(void *data), void *data);
 	int (*access_memory)(void *cpu, uint64_t address, void *data, size_t size, bool write);
 	void (*cpuid)(struct x86_env *env, uint32_t leaf, uint32_t subleaf, uint32_t *eax,
@@ -121,6 +122,8 @@ void qemu_note_private(void *cpu, struct x86_env *env);
  * CPU leaves its loop before the next exit, QEMU delivers that too. This says if it is about to.
  */
 bool qemu_repeats_injection(void *cpu, struct x86_env *env);
+/* Whether the pending exception is the one by which QEMU carries out a #VMEXIT */
+bool qemu_is_at_vmexit(void *cpu);
 
 enum qemu_space {
 	MEMORY,

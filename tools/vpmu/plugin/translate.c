@@ -67,6 +67,8 @@ static plugin_callback *callback_for(enum instruction_kind kind, bool counts)
 		return counts ? on_halt : NULL;
 	if (kind == PAUSE)
 		return hurrying ? on_host_poll : NULL;
+	if (kind == VMRUN)
+		return on_vmrun;
 	if (kind == IRET)
 		return always_counting ? on_iret : NULL;
 	if (kind == RDTSC) {
@@ -117,6 +119,7 @@ void translations_discarded(void)
 	struct block *block = atomic_exchange(&newest_block, NULL);
 
 	counting = counting_wanted;
+	jump_caches_forget();
 	while (block) {
 		struct block *older = block->older;
 

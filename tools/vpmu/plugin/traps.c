@@ -136,7 +136,7 @@ static void take_exception(void *cpu)
 
 		struct departure departure = departure_of(vcpu);
 
-		entry_points.exception(cpu);
+		jump_cache_take_exception(vcpu);
 		trace_entry(vcpu, departure);
 		return;
 	}

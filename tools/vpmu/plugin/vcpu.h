@@ -93,6 +93,10 @@ struct vcpu {
 		unsigned ipi_count;
 	} delays;
 
+	void *other_cache; /* of blocks by address: the guest's, or the host's while that is aside
+			    */
+	bool host_cache_is_aside;
+
 	int64_t migrates_at; /* in the guest's time, or 0 */
 	uint64_t tsc_rewound;
 
@@ -184,6 +188,12 @@ bool emulate(struct vcpu *vcpu, enum instruction_kind kind);
 void clock_set_pace(const struct vpmu_pace *chosen);
 /* Returns in how many instructions the next timer is due now, or VPMU_NEVER. */
 uint64_t clock_advance(uint64_t nanoseconds);
+
+/* qemu_jump_cache.c */
+plugin_callback on_vmrun;
+/* As QEMU's own entry point, but a #VMEXIT brings the host's cache back. */
+void jump_cache_take_exception(struct vcpu *vcpu);
+void jump_caches_forget(void);
 
 /* migration.c: for each access to a register of the PMU */
 void migration_note_access(struct vcpu *vcpu, bool write);
