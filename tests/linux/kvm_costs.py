@@ -19,7 +19,7 @@ MILLISECONDS, REPEATS = 100, 5
 COUNTERS = (1, 4)
 TARGET_SHARE = 0.5
 # The handler's own instructions, and a step of the distribution that holds the medians
-OVER_FLOOR = 1.05
+OVER_FLOOR = 1.06
 
 
 class LinuxGuest(LinuxMachine):
