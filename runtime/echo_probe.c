@@ -4,15 +4,18 @@
 #include "drivers/pmu/together.h"
 #include "kernel/throttle.h"
 
-#define TRIALS 16
+#define TRIALS_IN_STEP 16
+#define TRIALS_MAX 96
 #define LEAD 256
 
 struct probe {
 	struct source source;
 	const struct counter *counters[2];
-	bool is_waiting;
-	/* Totals, since one trial's second signal may come as late as the next one's. */
-	unsigned in_step, apart, echoes;
+	bool is_waiting, echoes;
+	bool is_in_step; /* In the latest trial. Counters that were apart are entitled to an echo.
+			  */
+	unsigned in_step;
+	unsigned owed; /* One trial's second signal may come as late as the next one's. */
 };
 
 /* As the handlers would judge it. Only a global control is sure to have started them together. */
@@ -36,16 +39,16 @@ static struct service serve(struct source *source, const struct interrupt_frame 
 	if (probe->is_waiting &&
 	    counter_has_wrapped(probe->counters[0], counter_read(probe->counters[0]))) {
 		probe->is_waiting = false;
-		if (are_in_step(probe))
-			probe->in_step++;
-		else
-			probe->apart++;
+		probe->is_in_step = are_in_step(probe);
+		probe->in_step += probe->is_in_step;
+		probe->owed++;
 		throttle_count(source);
 		return SERVED_ONE;
 	}
-	if (probe->echoes == probe->in_step + probe->apart)
+	if (!probe->owed)
 		return SERVED_NOTHING;
-	probe->echoes++;
+	probe->owed--;
+	probe->echoes |= probe->is_in_step;
 	throttle_count(source);
 	return SERVED_ECHO;
 }
@@ -66,10 +69,9 @@ static void overflow_both(struct probe *probe, uint64_t latency)
 		cpu_spin(signal_grace_turns);
 }
 
-/* Counters that were apart are entitled to an echo. */
-static bool has_echoed_in_step(const struct probe *probe)
+static bool has_answer(const struct probe *probe)
 {
-	return shared_read(probe->echoes) > shared_read(probe->apart);
+	return shared_read(probe->echoes) || shared_read(probe->in_step) >= TRIALS_IN_STEP;
 }
 
 bool echo_probe(uint64_t latency)
@@ -83,7 +85,7 @@ bool echo_probe(uint64_t latency)
 	if (count < 2)
 		return false;
 	source_attach(&probe.source);
-	for (unsigned trial = 0; trial < TRIALS && !has_echoed_in_step(&probe); trial++)
+	for (unsigned trial = 0; trial < TRIALS_MAX && !has_answer(&probe); trial++)
 		overflow_both(&probe, latency);
 	cpu_spin(signal_grace_turns);
 	source_detach(&probe.source);
@@ -92,5 +94,5 @@ bool echo_probe(uint64_t latency)
 		wrmsr(pmu_caps()->clear_msr, probe.counters[0]->bit | probe.counters[1]->bit);
 	this_cpu_add(statistics[STAT_PROBES], probe.source.interrupts);
 	/* Where accesses vary in length, equal values are rare and come by chance. */
-	return has_echoed_in_step(&probe) || probe.apart > probe.in_step;
+	return probe.echoes || probe.in_step < TRIALS_IN_STEP;
 }

@@ -40,13 +40,13 @@ static bool distrusts_equal_values(unsigned spoiled, const char *fault)
 TEST(an_echo_of_counters_that_were_loaded_apart_says_nothing_of_equal_values)
 {
 	assert_false(distrusts_equal_values(0, NULL));
-	assert_false(distrusts_equal_values(3, NULL));
-	assert_true(distrusts_equal_values(3, "back-to-back"));
+	assert_false(distrusts_equal_values(30, NULL));
+	assert_true(distrusts_equal_values(30, "back-to-back"));
 }
 
 TEST(equal_values_are_not_trusted_where_they_are_the_exception)
 {
-	assert_true(distrusts_equal_values(12, NULL));
+	assert_true(distrusts_equal_values(90, NULL));
 }
 
 static bool round_up_fourth_read(const struct step *step)
