@@ -96,7 +96,8 @@ static _Noreturn void abandon(void **way_out)
 	__builtin_longjmp(way_out, 1);
 }
 
-/* The RTC's seconds leave out a pause of the machine. An emulator's may be faster than its TSC's.
+/*
+ * The RTC's seconds leave out a pause of the machine. An emulator's may be faster than its TSC's.
  */
 static bool boot_cpu_hangs(void)
 {

@@ -1,4 +1,5 @@
-/* Reads a record's " key=value" text, the one form in which every CPU's records reach the screen.
+/*
+ * Reads a record's " key=value" text, the one form in which every CPU's records reach the screen.
  */
 #pragma once
 

@@ -43,7 +43,8 @@ void strays_collect(void)
 	uint64_t total = 0, most = 0;
 	unsigned worst = 0;
 
-	/* No check says where its NMIs went. The boot CPU comes last, as the platform's go there.
+	/*
+	 * No check says where its NMIs went. The boot CPU comes last, as the platform's go there.
 	 */
 	for (unsigned cpu = cpu_count; cpu--;) {
 		uint64_t count = take_unexplained(cpu);

@@ -17,7 +17,8 @@ void dispatch_set_policy(enum claim_policy policy);
  */
 const char *chipset_claim_nmi(uint8_t *port61);
 
-/* Counts such an NMI and completes its record, given the port's error and a reason to swallow it.
+/*
+ * Counts such an NMI and completes its record, given the port's error and a reason to swallow it.
  */
 void dispatch_book_unserved(struct ring_record *record, const char *error, const char *excuse);
 

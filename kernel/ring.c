@@ -32,7 +32,8 @@ void ring_post(struct ring_record record)
 	struct ring *ring = this_cpu_ptr(rings[ring_for(kind)]);
 	uint64_t head;
 
-	/* Only an interrupt on this CPU can move the head, so NMI context never goes round twice.
+	/*
+	 * Only an interrupt on this CPU can move the head, so NMI context never goes round twice.
 	 */
 	do {
 		uint64_t tail = shared_read(ring->tail);

@@ -53,7 +53,8 @@ static void measure_cost(struct sampling_config config)
 	sampling_start(&config);
 	for (uint64_t spent = 0;
 	     costs->count < INTERRUPTS && spent < timeout && !this_cpu_read(dead_sources);) {
-		/* Otherwise the interrupts can keep step with the loop, and all fall between laps.
+		/*
+		 * Otherwise the interrupts can keep step with the loop, and all fall between laps.
 		 */
 		cpu_spin(1 + check_random(16));
 

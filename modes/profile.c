@@ -92,7 +92,8 @@ static void profile(void)
 		check_skip("no CPU has a source");
 		return;
 	}
-	/* A throttled profile sees only a part of each tick, so the default stays under the rate.
+	/*
+	 * A throttled profile sees only a part of each tick, so the default stays under the rate.
 	 */
 	if (!config.period)
 		config.period = 2 * count_bits(config.sources) * config.counters *

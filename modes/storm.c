@@ -125,7 +125,8 @@ static void judge_limit(const struct sampling_config *config, struct totals tota
 {
 	/* The first and the last window are partial. */
 	uint64_t windows = ns / (SECONDS(1) / config->hz) + 2;
-	/* What the last window overdraws is not repaid: one for each counter and each failed hold.
+	/*
+	 * What the last window overdraws is not repaid: one for each counter and each failed hold.
 	 */
 	uint64_t overdraft = (uint64_t)count_bits(config->sources) * (config->counters + HOLD_MASK);
 

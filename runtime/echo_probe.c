@@ -12,8 +12,8 @@ struct probe {
 	struct source source;
 	const struct counter *counters[2];
 	bool is_waiting, echoes;
-	bool is_in_step; /* In the latest trial. Counters that were apart are entitled to an echo.
-			  */
+	/* In the latest trial. Counters that were apart are entitled to an echo. */
+	bool is_in_step;
 	unsigned in_step;
 	unsigned owed; /* One trial's second signal may come as late as the next one's. */
 };

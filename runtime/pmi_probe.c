@@ -131,7 +131,8 @@ static uint64_t tsc_per_cycle(const struct probe *probe)
 	return (probe->served_at - probe->started_at) * 256 / (PROBE_PERIOD + probe->overshoot);
 }
 
-/* A fast core can slow down to the TSC's rate. The claim policy doubles this, and so covers that.
+/*
+ * A fast core can slow down to the TSC's rate. The claim policy doubles this, and so covers that.
  */
 static uint64_t in_tsc_cycles(uint64_t cycles)
 {

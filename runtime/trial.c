@@ -46,7 +46,8 @@ static struct burst take_interrupts(const struct sampling_config *config, unsign
 	sources_start(config);
 	while (burst.interrupts < wanted && (waited < timeout || turns < least_turns)) {
 		work_for(config, LAP_TURNS);
-		/* As a storm does, or a CPU that shares its core would be measured with all of it.
+		/*
+		 * As a storm does, or a CPU that shares its core would be measured with all of it.
 		 */
 		if (++laps % LAPS_PER_PAUSE == 0)
 			cpu_relax();

@@ -40,7 +40,8 @@ static uint32_t random_lead(bool is_staggered)
 	return LEAD_CYCLES + (is_staggered ? random_span(STAGGER_BITS) : 0);
 }
 
-/* The counts of counters and of injections have no common factor, so every pair of them comes up.
+/*
+ * The counts of counters and of injections have no common factor, so every pair of them comes up.
  */
 struct trial trial_plan(uint64_t number)
 {
@@ -147,7 +148,8 @@ void trials_end(void)
 	expect_no_strays(false);
 }
 
-/* An injected NMI counts as reported even if it served an overflow, and the PMI was logged for it.
+/*
+ * An injected NMI counts as reported even if it served an overflow, and the PMI was logged for it.
  */
 static void add_to_score(struct score *score, bool injected)
 {

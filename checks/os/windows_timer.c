@@ -92,7 +92,8 @@ CHECK(os, windows_timer, .where = ON_BOOT_CPU, .after = "os.linux_timer,timer.en
       .protects = "timer")
 {
 	vector_set_handler(CLOCK_VECTOR, count_tick);
-	/* Without the platform timer: Xen holds the tick back behind an alarm that the level masks.
+	/*
+	 * Without the platform timer: Xen holds the tick back behind an alarm that the level masks.
 	 */
 	on_each_cpu(tick_at_levels, NULL);
 	timer_on_each_cpu(mask_and_unmask);

@@ -56,7 +56,8 @@ static bool expect_one_each_on_exits(const struct counter *counter, enum work wo
 	struct block block = block_by_select(counter, interrupting(counter));
 
 	block.close = block.open;
-	/* Within its host's floor, KVM's counter moves only by the instructions that it emulates.
+	/*
+	 * Within its host's floor, KVM's counter moves only by the instructions that it emulates.
 	 */
 	block.turns = EXIT_TURNS + (is_under_kvm(&pmu_caps()->cpu) ? pmu_caps()->period_floor : 0);
 	block.work = work;

@@ -19,7 +19,8 @@ struct registers {
 
 static PER_CPU struct registers seen_alone;
 
-/* CPUs whose indices differ in one bit, as siblings' and neighbours' do, are in different halves.
+/*
+ * CPUs whose indices differ in one bit, as siblings' and neighbours' do, are in different halves.
  */
 static unsigned my_half(void)
 {

@@ -16,7 +16,8 @@ struct series {
 	enum {
 		SERIES_KEEPS_STEP,
 		SERIES_DRIFTS,
-		/* Ticks are missing between punctual ones. A host with coarse timers does that too.
+		/*
+		 * Ticks are missing between punctual ones. A host with coarse timers does that too.
 		 */
 		SERIES_SKIPS,
 		SERIES_UNSTEADY,

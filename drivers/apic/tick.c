@@ -48,7 +48,8 @@ void tick_interrupt(const struct interrupt_frame *frame)
 		tick_handle(frame);
 }
 
-/* Only its delivery clears a pending interrupt, so that one, and no other, is let in and dropped.
+/*
+ * Only its delivery clears a pending interrupt, so that one, and no other, is let in and dropped.
  */
 void tick_stop(void)
 {

@@ -1,4 +1,5 @@
-/* The MC146818 real-time clock, with the time and an interrupt that no check uses. Boot CPU only.
+/*
+ * The MC146818 real-time clock, with the time and an interrupt that no check uses. Boot CPU only.
  */
 #pragma once
 

@@ -161,7 +161,8 @@ static uint64_t overflows_by_status(const struct core_source *core)
 		/* Only Intel's status is known to come back. */
 		if (!core->pmu->masks_lvt)
 			break;
-		/* The buffer's bit does not, and a late unmask is followed by another look anyway.
+		/*
+		 * The buffer's bit does not, and a late unmask is followed by another look anyway.
 		 */
 		if (status == OVF_BUF && core->pmu->unmask_order == UNMASK_LAST)
 			break;

@@ -58,7 +58,8 @@ static unsigned precise_events_of(const struct pmu *pmu, const struct counter *c
 	if (counter->index >=
 	    (IS_MODEL(cpu, BONNELL, SILVERMONT, GOLDMONT) ? 1 : EARLY_PRECISE_COUNTERS))
 		return 0;
-	/* From Sandy Bridge to Skylake, the only precise instructions are INST_RETIRED.PREC_DIST.
+	/*
+	 * From Sandy Bridge to Skylake, the only precise instructions are INST_RETIRED.PREC_DIST.
 	 */
 	if (counter->index != PREC_DIST_COUNTER && !is_atom(cpu) &&
 	    !IS_MODEL(cpu, NEHALEM, WESTMERE))

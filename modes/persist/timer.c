@@ -15,7 +15,8 @@
 #define REHEARSAL_NS MILLISECONDS(2)
 #define SHORTEST_NS MILLISECONDS(10)
 #define LONGEST_NS SECONDS(1)
-/* One part in so many covers the error of the calibration, and the order in which state is saved.
+/*
+ * One part in so many covers the error of the calibration, and the order in which state is saved.
  */
 #define SLACK_PARTS 32
 

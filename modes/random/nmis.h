@@ -21,6 +21,7 @@ void nmis_conclude(unsigned count);
 /* Those of the last run, in their order. */
 const struct nmi_arrival *nmis_arrivals(void);
 
-/* Logs and counts it as dispatch does with an NMI that no source claims, or may have sent long ago.
+/*
+ * Logs and counts it as dispatch does with an NMI that no source claims, or may have sent long ago.
  */
 void nmi_disown(const struct nmi_arrival *arrival, bool may_be_late);

@@ -133,7 +133,8 @@ PREDICTOR(predict_lvtt)
 		timer->has_ended = false;
 	} else if (changed & LVT_TIMER_PERIODIC && timer->has_ended &&
 		   (timer->state != TIMER_STOPPED || !is_intel)) {
-		/* It may not have ended yet, and only the SDM says that a new mode starts nothing.
+		/*
+		 * It may not have ended yet, and only the SDM says that a new mode starts nothing.
 		 */
 		timer->state = TIMER_IN_DOUBT;
 		timer->has_ended = false;

@@ -18,7 +18,8 @@ struct target {
 	unsigned counters_at_once;
 	bool has_hosts_floor; /* KVM begins a new period at any exit. */
 	bool has_filters;     /* The counter mask, invert and edge. */
-	/* All of these add the core's other thread or the host, and those leave only transactions.
+	/*
+	 * All of these add the core's other thread or the host, and those leave only transactions.
 	 */
 	uint64_t wide_scope, narrow_scope;
 	uint16_t conditionals_code; /* The event of conditional branches, or 0. */

@@ -38,7 +38,8 @@ static inline uint64_t board_count(uint64_t hz)
 	return (unsigned __int128)board_tsc * hz / BOARD_TSC_HZ;
 }
 
-/* Runs the statement up to a panic or the CPU's stop, and gives the message, "halt" or "shutdown".
+/*
+ * Runs the statement up to a panic or the CPU's stop, and gives the message, "halt" or "shutdown".
  */
 #define UNTIL_STOPPED(statement)            \
 	({                                  \

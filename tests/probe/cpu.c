@@ -38,7 +38,8 @@ static void reopen_nmis(const struct interrupt_frame *frame)
 	depth--;
 }
 
-/* Sends the NMI with a known value in each register that the stub has to save, and counts losses.
+/*
+ * Sends the NMI with a known value in each register that the stub has to save, and counts losses.
  */
 static void take_nmis(void *lost)
 {

@@ -1,4 +1,5 @@
-/* Finding and taking over the PMU, on every profile and as firmware or a hypervisor may leave it.
+/*
+ * Finding and taking over the PMU, on every profile and as firmware or a hypervisor may leave it.
  */
 #include "drivers/apic/lapic.h"
 #include "drivers/pmu/ibs.h"

@@ -90,7 +90,8 @@ static void look_at(struct inquiry *inquiry, struct watched *its)
 		    its->source.id, its->source.notifies_by_nmi ? ", by NMI," : "");
 	cper_describe(its->block, text, sizeof(text));
 
-	/* What is no record may be other memory that a wrong address leads to, and is not written.
+	/*
+	 * What is no record may be other memory that a wrong address leads to, and is not written.
 	 */
 	bool is_sound = cper_is_sound(its->block);
 

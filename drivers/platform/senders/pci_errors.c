@@ -199,7 +199,8 @@ static enum weight describe(const struct pci_function *function, const struct wa
 		return WEIGHT_LIKELY;
 	if (bits[UNCORRECTABLE])
 		weight = MAX(weight, WEIGHT_POSSIBLE);
-	/* A bridge signals the errors that it receives, and the device below is the better answer.
+	/*
+	 * A bridge signals the errors that it receives, and the device below is the better answer.
 	 */
 	return its->seen[SECONDARY] || its->seen[ROOT] ? MIN(weight, WEIGHT_POSSIBLE) : weight;
 }

@@ -119,7 +119,8 @@ unsigned play_choices(const struct step *step, bool everything, struct injection
 		if (machine.pmu.in_flight_count)
 			choices[count++] = (struct injection){INJECT_ARRIVAL, 0};
 	}
-	/* Only where its interrupt is taken at once: a later one may find the unit running again.
+	/*
+	 * Only where its interrupt is taken at once: a later one may find the unit running again.
 	 */
 	if ((rig_config.delivery == DELIVERY_NMI ? !machine.in_nmi : irq_enabled()) &&
 	    units_leaking(judge.scenario->needs))

@@ -44,7 +44,8 @@ struct vpmu_host {
 struct vpmu_counter {
 	uint64_t value;
 	uint64_t select; /* general counters only */
-	/* Under running-write-period: events since it was programmed, and so many at its last write
+	/*
+	 * Under running-write-period: events since it was programmed, and so many at its last write
 	 */
 	uint64_t counted, lag;
 };

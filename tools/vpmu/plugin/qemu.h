@@ -72,7 +72,8 @@ extern struct qemu_functions {
 	int (*access_memory)(void *cpu, uint64_t address, void *data, size_t size, bool write);
 	void (*cpuid)(struct x86_env *env, uint32_t leaf, uint32_t subleaf, uint32_t *eax,
 		      uint32_t *ebx, uint32_t *ecx, uint32_t *edx);
-	/* `host_address` lies in the translation of the faulting instruction, or is 0 outside one.
+	/*
+	 * `host_address` lies in the translation of the faulting instruction, or is 0 outside one.
 	 */
 	void (*raise_exception)(struct x86_env *env, int vector, int code, uintptr_t host_address);
 	bool (*has_intercept)(struct x86_env *env, enum svm_exit exit);

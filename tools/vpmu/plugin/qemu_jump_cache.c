@@ -67,7 +67,8 @@ void on_vmrun(unsigned cpu_index, void *data)
 	(void)cpu_index, (void)data;
 	if (vcpu_in_guest(vcpu))
 		return;
-	/* The last VMRUN faulted, or INIT ended its guest, and that cache has missed flushes since.
+	/*
+	 * The last VMRUN faulted, or INIT ended its guest, and that cache has missed flushes since.
 	 */
 	if (vcpu->host_cache_is_aside)
 		forget_other(vcpu);

@@ -1,4 +1,5 @@
-/* The moments at which a CPU leaves its blocks: traps of our own, exceptions, interrupts and HLT.
+/*
+ * The moments at which a CPU leaves its blocks: traps of our own, exceptions, interrupts and HLT.
  */
 #include "apic.h"
 #include "blocks.h"
@@ -93,7 +94,8 @@ void on_intercepted(unsigned cpu_index, void *data)
 	    (vcpu->state->mode & MODE_RING || !is_emulated_msr(vcpu, vcpu->env->general[RCX])))
 		return;
 	if (vcpu_in_guest(vcpu)) {
-		/* QEMU adds the guest's TSC offset, and puts a #GP for RDPMC before its intercept.
+		/*
+		 * QEMU adds the guest's TSC offset, and puts a #GP for RDPMC before its intercept.
 		 */
 		if (instruction.kind == RDTSC ||
 		    (instruction.kind == RDPMC && !may_read_counters(vcpu)))

@@ -93,8 +93,8 @@ struct vcpu {
 		unsigned ipi_count;
 	} delays;
 
-	void *other_cache; /* of blocks by address: the guest's, or the host's while that is aside
-			    */
+	/* The guest's cache of blocks by address, or the host's while that is aside */
+	void *other_cache;
 	bool host_cache_is_aside;
 
 	int64_t migrates_at; /* in the guest's time, or 0 */
