@@ -67,9 +67,12 @@ def test_a_parts_limits_excuse_no_fault(boot, profile, fault, check):
     assert boot(f"checks={check}", profile=profile, faults=[fault]).failed == [check]
 
 
-def test_counters_are_frozen_in_smm_where_the_part_can(boot):
-    log = boot("checks=counter.*", profile="haswell", faults=["smi"])
-    assert log.verdict == "pass" and not log.records("retry"), log
+@pytest.mark.parametrize("profile, can_freeze", [("haswell", True), ("kvm-haswell", False)])
+def test_counters_are_frozen_in_smm_where_the_part_can(boot, profile, can_freeze):
+    """The two that are left out turn the freeze off. Many CPUs make an SMI in a count certain."""
+    log = boot("checks=counter.*,-counter.global_enable,-counter.read_back", profile=profile,
+               faults=["smi"], cpus=16)
+    assert log.verdict == "pass" and bool(log.records("retry")) != can_freeze, log
 
 
 def test_kvm_with_its_known_bug_fails_as_real_kvm_does_on_amd(boot):
