@@ -29,6 +29,15 @@ static bool are_in_step(const struct probe *probe)
 	return doubled[0] == doubled[1];
 }
 
+/* The gap between their loads is only an estimate, so either may be the first. */
+static bool has_either_wrapped(const struct probe *probe)
+{
+	for (unsigned i = 0; i < 2; i++)
+		if (counter_has_wrapped(probe->counters[i], counter_read(probe->counters[i])))
+			return true;
+	return false;
+}
+
 static struct service serve(struct source *source, const struct interrupt_frame *frame,
 			    uint64_t tsc)
 {
@@ -36,8 +45,7 @@ static struct service serve(struct source *source, const struct interrupt_frame 
 
 	(void)frame;
 	(void)tsc;
-	if (probe->is_waiting &&
-	    counter_has_wrapped(probe->counters[0], counter_read(probe->counters[0]))) {
+	if (probe->is_waiting && has_either_wrapped(probe)) {
 		probe->is_waiting = false;
 		probe->is_in_step = are_in_step(probe);
 		probe->in_step += probe->is_in_step;

@@ -7,21 +7,27 @@
 #define NEAR 1024
 #define LAG 60
 
-static unsigned loads_to_spoil, reads;
+/* In the trials from `from` and before `until`, that counter is loaded so many events behind. */
+struct lag {
+	unsigned counter, events, from, until;
+};
+
+static struct lag lag;
+static unsigned loads, reads;
 
 static bool spoil_load(uint32_t msr, bool is_write, uint64_t *value)
 {
-	const struct counter *counter = &pmu_caps()->counters[1];
+	const struct counter *counter = &pmu_caps()->counters[lag.counter];
 
-	if (is_write && msr == counter->count_msr && LOW_BITS(counter->width) - *value < NEAR &&
-	    loads_to_spoil) {
-		loads_to_spoil--;
-		*value -= LAG;
+	if (is_write && msr == counter->count_msr && LOW_BITS(counter->width) - *value < NEAR) {
+		if (loads >= lag.from && loads < lag.until)
+			*value -= lag.events;
+		loads++;
 	}
 	return false;
 }
 
-static bool distrusts_equal_values(unsigned spoiled, const char *fault)
+static bool distrusts_equal_values(struct lag wanted, const char *fault)
 {
 	if (fault)
 		rig_reset_with("amd", fault);
@@ -30,7 +36,8 @@ static bool distrusts_equal_values(unsigned spoiled, const char *fault)
 	machine.profile.latency = 2 * LAG;
 	rig_adopt();
 	pmi_probe_latency();
-	loads_to_spoil = spoiled;
+	lag = wanted;
+	loads = 0;
 	machine.on_msr = spoil_load;
 	pmi_probe_echoes();
 	assert_int_equal(stat_here(STAT_UNCLAIMED), 0);
@@ -39,14 +46,23 @@ static bool distrusts_equal_values(unsigned spoiled, const char *fault)
 
 TEST(an_echo_of_counters_that_were_loaded_apart_says_nothing_of_equal_values)
 {
-	assert_false(distrusts_equal_values(0, NULL));
-	assert_false(distrusts_equal_values(30, NULL));
-	assert_true(distrusts_equal_values(30, "back-to-back"));
+	assert_false(distrusts_equal_values((struct lag){0}, NULL));
+	assert_false(distrusts_equal_values((struct lag){1, LAG, 0, 30}, NULL));
+	assert_true(distrusts_equal_values((struct lag){1, LAG, 0, 30}, "back-to-back"));
+}
+
+TEST(either_counter_may_overflow_long_before_the_other)
+{
+	for (unsigned counter = 0; counter < 2; counter++)
+		for (unsigned events = LAG; events < 100 * LAG; events *= 3)
+			for (unsigned trial = 0; trial < 4; trial += 3)
+				assert_false(distrusts_equal_values(
+					(struct lag){counter, events, trial, trial + 2}, NULL));
 }
 
 TEST(equal_values_are_not_trusted_where_they_are_the_exception)
 {
-	assert_true(distrusts_equal_values(90, NULL));
+	assert_true(distrusts_equal_values((struct lag){1, LAG, 0, 90}, NULL));
 }
 
 static bool round_up_fourth_read(const struct step *step)
