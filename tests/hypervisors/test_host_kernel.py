@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from pmicheck.hosts.kvm import Kvm
-from pmicheck.hosts.linux import Linux
+from pmicheck.hosts.linux import Linux, slimmed
 from pmicheck.hosts.xen import Xen
 from pmicheck.verdict import UsageError
 
@@ -115,3 +115,19 @@ def test_a_module_loses_its_signature(tmp_path):
     signature = b"12345" + struct.pack(">8xI", 5) + b"~Module signature appended~\n"
     files = {"bzImage": bz_image(), **modules_in("lib", pack=lambda data: data + signature)}
     assert Linux([fill(tmp_path, files)], ["kvm_amd"]).modules == MODULES
+
+
+def test_a_slimmed_module_keeps_its_functions_and_what_relocations_name(tmp_path):
+    source = b"""
+        .text; kvm_init: __pfx_kvm_init: ret
+        .data; .globl event_needed; event_needed: .quad event_needed; __kstrtab_kvm_init: .byte 0
+    """
+    subprocess.run(["as", "-g", "-o", tmp_path / "kvm.ko"], input=source, check=True)
+    slim = slimmed((tmp_path / "kvm.ko").read_bytes(), "kvm")
+    symbols = subprocess.check_output(["nm", "--just-symbols", slim.path], text=True)
+    assert symbols.split() == ["event_needed", "kvm_init"]
+
+
+def test_a_module_that_is_no_object_file_is_refused():
+    with pytest.raises(UsageError, match="kvm.ko: objcopy"):
+        slimmed(b"text", "kvm")

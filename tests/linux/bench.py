@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from costs import CASES, LOSS_TARGET, Cost, storm_loss_on_linux, storm_loss_on_pmicheck
-from kvm_costs import KVM_HOSTS, OVER_FLOOR, TARGET_SHARE
+from kvm_costs import KVM_HOSTS, TARGET_SHARE, is_explained_by
 from slowdown import slowdowns
 
 
@@ -20,17 +20,19 @@ class Row(NamedTuple):
     linux: float | None
     ours: float
     target: float
-    floor: float | None = None  # What a handler costs that makes the accesses and nothing else
+    accesses: float | None = None  # The cost of a handler with pmicheck's accesses and nothing else
+    floor: float | None = None  # That of one with the fewest accesses
 
     @property
     def fails(self):
-        return self.ours > max(self.target, OVER_FLOOR * (self.floor or 0))
+        return self.ours > self.target and not (
+            self.accesses and is_explained_by(self.accesses, self.ours))
 
     @property
     def verdict(self):
         if self.fails:
             return "[red]MISSED"
-        return "met" if self.ours <= self.target else "at the floor"
+        return "met" if self.ours <= self.target else "over, by KVM's work"
 
 
 def kvm_rows(pool):
@@ -38,13 +40,12 @@ def kvm_rows(pool):
             for host in KVM_HOSTS]
     for host, *results in runs:
         (linux_one, linux_four), (one, four), floors = (each.result() for each in results)
-        for name, theirs, cost, floor in (
-            ("PMI", linux_one, one, floors["one"]),
-            ("4 counters together", linux_four, four, floors["halted"]),
+        for name, theirs, cost, *bare in (
+            ("PMI", linux_one, one, floors["one"], floors["one"]),
+            ("4 counters together", linux_four, four, floors["halted"], floors["running"]),
         ):
             yield Row(f"{name}, under {host.name}", "instructions", theirs, cost,
-                      TARGET_SHARE * theirs, floor)
-        print(f"Under {host.name}, the floor for 4 counters left running is {floors['running']}.")
+                      TARGET_SHARE * theirs, *bare)
 
 
 def counted_rows(pool):
@@ -64,13 +65,13 @@ def figure(value):
 
 def show(rows):
     table = Table("Measure", "Unit", box=box.MARKDOWN)
-    for heading in ("Linux", "pmicheck", "At most", "Floor"):
+    for heading in ("Linux", "pmicheck", "At most", "Accesses alone", "Floor"):
         table.add_column(heading, justify="right")
     table.add_column("Target")
     for row in rows:
-        figures = map(figure, (row.linux, row.ours, row.target, row.floor))
+        figures = map(figure, (row.linux, row.ours, row.target, row.accesses, row.floor))
         table.add_row(row.name, row.unit, *figures, row.verdict)
-    Console(width=130).print(table)
+    Console(width=150).print(table)
 
 
 def main():

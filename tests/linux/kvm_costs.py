@@ -18,8 +18,8 @@ PERIOD = 1_000_003
 MILLISECONDS, REPEATS = 100, 5
 COUNTERS = (1, 4)
 TARGET_SHARE = 0.5
-# The handler's own instructions, and a step of the distribution that holds the medians
-OVER_FLOOR = 1.06
+HANDLER_INSTRUCTIONS_MAX = 500
+DISTRIBUTION_STEP = 1 / 64
 
 
 class LinuxGuest(LinuxMachine):
@@ -30,6 +30,12 @@ class LinuxGuest(LinuxMachine):
 class ProbeGuest(Machine):
     def _image_file(self):
         return self.images / "probe.elf"
+
+
+def is_explained_by(accesses, cost):
+    """Whether `cost` is that of the bare accesses and a handler. One more exit would not be."""
+    rounding = DISTRIBUTION_STEP * accesses
+    return -rounding <= cost - accesses <= HANDLER_INSTRUCTIONS_MAX + rounding
 
 
 def linux_cost(quiet, sampled, counters):

@@ -1,6 +1,6 @@
 /*
- * The least that a PerfMonV2 handler can do: the accesses and nothing else. `make bench` runs them
- * under KVM, whose own work is then all that they cost.
+ * PerfMonV2 handlers that make their accesses and nothing else. `make bench` runs them under KVM,
+ * whose own work is then all that they cost.
  */
 #include "arch/x86/io.h"
 #include "kernel/distribution.h"
@@ -16,48 +16,51 @@
 #define WIDTH 48
 #define RELOAD (-20011 & LOW_BITS(WIDTH))
 #define SEVERAL 4
-#define INSTRUCTIONS_PER_RELOAD 6
 #define ROUNDS 256
 #define LAP_TURNS 128
 
 static unsigned overflows;
 
+/*
+ * The fewest accesses: one read as evidence, and a reload for each counter. The counters run on, so
+ * they share an NMI only while the writes follow each other within the skid.
+ */
+static inline void serve_running(unsigned counters)
+{
+	if (rdpmc(0) & BIT(WIDTH - 1))
+		return;
+#pragma GCC unroll 4
+	for (unsigned i = 0; i < counters; i++)
+		wrmsr(MSR_F15H_PERF_CTR(i), RELOAD);
+	overflows += counters;
+}
+
 static void serve_one(const struct interrupt_frame *frame)
 {
 	(void)frame;
-	if (rdpmc(0) & BIT(WIDTH - 1))
-		return;
-	wrmsr(MSR_F15H_PERF_CTR(0), RELOAD);
-	overflows++;
+	serve_running(1);
 }
 
-static inline void serve_several(uint64_t gap)
+static void serve_several(const struct interrupt_frame *frame)
 {
-	uint64_t status = rdmsr(MSR_AMD64_PERF_CNTR_GLOBAL_STATUS);
-
-	if (!status)
-		return;
-	wrmsr(MSR_AMD64_PERF_CNTR_GLOBAL_STATUS_CLR, status);
-#pragma GCC unroll 4
-	for (unsigned i = 0; i < SEVERAL; i++)
-		if (status & BIT(i))
-			wrmsr(MSR_F15H_PERF_CTR(i), RELOAD + i * gap);
-	overflows += count_bits(status);
+	(void)frame;
+	serve_running(SEVERAL);
 }
 
+/* The accesses that pmicheck makes for several counters. */
 static void serve_halted(const struct interrupt_frame *frame)
 {
 	(void)frame;
 	wrmsr(MSR_AMD64_PERF_CNTR_GLOBAL_CTL, 0);
-	serve_several(0);
-	wrmsr(MSR_AMD64_PERF_CNTR_GLOBAL_CTL, LOW_BITS(SEVERAL));
-}
 
-/* It keeps them nearly in step only where a write takes no more than any other instruction. */
-static void serve_running(const struct interrupt_frame *frame)
-{
-	(void)frame;
-	serve_several(INSTRUCTIONS_PER_RELOAD);
+	uint64_t status = rdmsr(MSR_AMD64_PERF_CNTR_GLOBAL_STATUS);
+
+	wrmsr(MSR_AMD64_PERF_CNTR_GLOBAL_STATUS_CLR, status);
+	for (unsigned i = 0; i < SEVERAL; i++)
+		if (status & BIT(i))
+			wrmsr(MSR_F15H_PERF_CTR(i), RELOAD);
+	overflows += count_bits(status);
+	wrmsr(MSR_AMD64_PERF_CNTR_GLOBAL_CTL, LOW_BITS(SEVERAL));
 }
 
 /* A round is one overflow of each counter. Its cost is what its NMIs add to the laps of a loop. */
@@ -106,5 +109,5 @@ PROBE(floors)
 {
 	measure("one", 1, serve_one);
 	measure("halted", SEVERAL, serve_halted);
-	measure("running", SEVERAL, serve_running);
+	measure("running", SEVERAL, serve_several);
 }

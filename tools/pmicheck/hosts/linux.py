@@ -33,7 +33,7 @@ SKIPPED_INITCALLS = (
 )
 SHORTCUTS = (
     "cryptomgr.notests no_timer_check init_on_alloc=0 lsm=capability rodata=off audit=0 "
-    "cgroup_disable=memory psi=0 ipv6.disable=1 hardened_usercopy=off noreplace-smp "
+    "cgroup_disable=memory psi=0 ipv6.disable=1 noreplace-smp "
     f"initcall_blacklist={','.join(SKIPPED_INITCALLS)}"
 )
 # Of these symbols no backtrace shows any, and the loader finds its tables by their sections.

@@ -70,8 +70,8 @@ static bool execute(struct vcpu *vcpu, struct instruction instruction, uint64_t 
 }
 
 /*
- * Leaving the block costs more than the write does. QEMU ignores a write to the model's registers
- * and ends the block with it, and the next block leaves for whatever is then due. PEBS, faults and
+ * Leaving the block costs more than the write does. QEMU's own WRMSR then does nothing that a guest
+ * can see and ends the block, and the next block leaves for whatever is then due. PEBS, faults and
  * noise need QEMU's clock or lock at once, as does a model whose blocks another thread may stop
  * counting.
  */
