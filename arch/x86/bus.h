@@ -3,6 +3,11 @@
 
 #include "arch/x86/io.h"
 
+static inline void outsb(uint16_t port, const void *bytes, size_t count)
+{
+	asm volatile("rep outsb" : "+S"(bytes), "+c"(count) : "d"(port) : "memory");
+}
+
 static inline uint16_t inw(uint16_t port)
 {
 	uint16_t value;

@@ -81,6 +81,15 @@ bool cpu_is_under_xen(const struct cpu_identity *cpu)
 	return !__builtin_memcmp(cpu->hypervisor, "XenVMMXenVMM", sizeof(cpu->hypervisor));
 }
 
+bool running_under_xen(void)
+{
+	struct cpu_identity cpu = {0};
+
+	if (cpuid(1, 0).ecx & CPUID_1_ECX_HYPERVISOR)
+		identify_hypervisor(&cpu);
+	return cpu_is_under_xen(&cpu);
+}
+
 struct cpu_identity cpu_identify(void)
 {
 	struct cpuid basic = cpuid(0, 0), version = cpuid(1, 0);

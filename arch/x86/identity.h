@@ -24,3 +24,5 @@ struct cpu_identity {
 struct cpu_identity cpu_identify(void);
 bool cpu_is_under_kvm(const struct cpu_identity *cpu);
 bool cpu_is_under_xen(const struct cpu_identity *cpu);
+/* By CPUID alone, so it cannot fault. */
+bool running_under_xen(void);

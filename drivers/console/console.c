@@ -32,15 +32,17 @@ bool console_pump(void)
 
 	/* The clock is read first: a CPU that was descheduled looks again. */
 	uint64_t now = rdtsc();
-	size_t count = uart_room(&uart);
+	size_t count = uart_room(&uart), before_wrap = sizeof(queue) - sent % sizeof(queue);
 
 	if (count)
 		refusing_since = 0;
 	else if (!refusing_since)
 		refusing_since = now;
 	set_stuck(!count && (is_stuck || now - refusing_since > ns_to_cycles(STUCK_AFTER)));
-	for (; count && sent != written; count--)
-		uart_put(&uart, queue[sent++ % sizeof(queue)]);
+	count = MIN(count, before_wrap);
+	count = MIN(count, written - sent);
+	uart_write(&uart, &queue[sent % sizeof(queue)], count);
+	sent += count;
 	return is_stuck || sent == written;
 }
 

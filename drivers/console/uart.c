@@ -1,6 +1,7 @@
 #include "drivers/console/uart.h"
 
 #include "arch/x86/bus.h"
+#include "arch/x86/identity.h"
 #include "arch/x86/paging.h"
 #include "kernel/clock.h"
 #include "kernel/log.h"
@@ -55,9 +56,13 @@ unsigned uart_room(const struct uart *uart)
 	return get(uart, UART_STATUS) & STATUS_ROOM ? uart->fifo_size : 0;
 }
 
-void uart_put(const struct uart *uart, char character)
+void uart_write(const struct uart *uart, const char *text, size_t length)
 {
-	set(uart, UART_DATA, character);
+	if (uart->takes_strings && length)
+		outsb(uart->base + UART_DATA, text, length);
+	else
+		for (size_t i = 0; i < length; i++)
+			set(uart, UART_DATA, text[i]);
 }
 
 bool uart_is_idle(const struct uart *uart)
@@ -105,5 +110,10 @@ bool uart_open(struct uart *uart, struct console_option place)
 	set(uart, UART_MODEM, MODEM_DTR_RTS);
 	set(uart, UART_FIFO, FIFO_ENABLE_AND_CLEAR);
 	uart->fifo_size = (get(uart, UART_FIFO) & FIFO_WORKS) == FIFO_WORKS ? FIFO_SIZE : 1;
+	/*
+	 * Xen's hvmemul_rep_outs() sends a whole string to dom0 in one request. KVM gains nothing
+	 * from one, and a young hypervisor may not emulate it.
+	 */
+	uart->takes_strings = place.kind == CONSOLE_IO && running_under_xen();
 	return true;
 }

@@ -33,10 +33,8 @@ static bool may_use_legacy_route;
 
 uint64_t hpet_open(uint64_t address)
 {
-	struct cpu_identity cpu = cpu_identify();
-
 	/* A level-type timer on that route fails an assertion in Xen's create_periodic_time(). */
-	may_use_legacy_route = !cpu_is_under_xen(&cpu);
+	may_use_legacy_route = !running_under_xen();
 	base = address ? (uintptr_t)paging_map(address, HPET_SIZE, MAP_DEVICE) : 0;
 	period = base ? mmio_read32(base + HPET_PERIOD) : 0;
 	if (period < PERIOD_MIN || period > PERIOD_MAX) {

@@ -15,6 +15,7 @@
 
 uint8_t board_memory[BOARD_MEMORY_SIZE];
 struct bytes board_xen_map;
+unsigned board_strings;
 uint64_t board_tsc = 1;
 jmp_buf board_stopped;
 char board_stop_reason[200];
@@ -134,6 +135,13 @@ void board_set_hypervisor(const char name[12], uint32_t highest_leaf)
 	board_cpuid(1)->ecx |= BIT(31);
 	first->eax = highest_leaf;
 	memcpy((char *)first + 4, name, 12);
+}
+
+void outsb(uint16_t port, const void *bytes, size_t count)
+{
+	board_strings++;
+	for (size_t i = 0; i < count; i++)
+		outb(port, ((const uint8_t *)bytes)[i]);
 }
 
 unsigned xen_memory_map(void *entries, unsigned room)

@@ -27,6 +27,9 @@ void board_set_hypervisor(const char name[12], uint32_t highest_leaf);
 /* What xen_memory_map() gives. */
 extern struct bytes board_xen_map;
 
+/* How many times outsb() was called. */
+extern unsigned board_strings;
+
 /* What firmware_bytes() reads. */
 extern uint8_t board_memory[BOARD_MEMORY_SIZE];
 void board_store(uint64_t address, unsigned size, uint64_t value);

@@ -53,6 +53,24 @@ TEST(writing_and_pumping_never_wait_for_a_slow_line)
 	assert_lines(600);
 }
 
+TEST(xen_gets_a_fifos_worth_in_one_instruction)
+{
+	board_set_hypervisor("XenVMMXenVMM", 0x40000005);
+	open_com1();
+	board_strings = 0;
+	write_lines(1500);
+	console_finish();
+	assert_lines(1500);
+	assert_in_range(board_strings, 1500 * LINE_LENGTH / 16, 1500 * LINE_LENGTH / 15);
+}
+
+TEST(no_other_hypervisor_has_to_emulate_a_string_instruction)
+{
+	board_set_hypervisor("ACRNACRNACRN", 0x40000010);
+	open_com1();
+	assert_int_equal(board_strings, 0);
+}
+
 TEST(a_full_queue_waits_and_loses_nothing)
 {
 	open_com1();

@@ -54,7 +54,12 @@ dom0() {
 	require xenconsoled
 	require xl vcpu-pin 0 0 "${dom0_cpu-}" # From Linux's command line.
 	require stty -F /dev/ttyS0 raw 115200
+	# QEMU writes each character by itself, and each write to the port costs many traps into Xen.
+	require mkfifo /log
+	cat /log >/dev/ttyS0 &
+	relay=$!
 	require xl create -F /guest.cfg
+	wait $relay
 	shut_down "the guest has ended"
 }
 

@@ -156,7 +156,7 @@ class Xen(Host):
             "name": "pmicheck", "type": "hvm", "vcpus": machine.cpus,
             "cpus": [str(cpu) for cpu in range(machine.cpus)],
             "memory": GUEST_MEGABYTES + machine.cpus, "vga": "none", "vnc": 0,
-            "serial": ["file:/dev/ttyS0"], "on_reboot": "destroy",
+            "serial": ["file:/log"], "on_reboot": "destroy",
             # As on hosts with an invariant TSC. QEMU does not advertise one, and RDTSC would trap.
             "tsc_mode": "native",
             # With that device xl picks QEMU's machine xenfv, which cannot boot by PVH.

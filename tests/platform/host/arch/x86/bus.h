@@ -3,6 +3,7 @@
 
 #include "arch/x86/io.h"
 
+void outsb(uint16_t port, const void *bytes, size_t count);
 uint16_t inw(uint16_t port);
 void outw(uint16_t port, uint16_t value);
 uint32_t inl(uint16_t port);
