@@ -24,6 +24,14 @@ static void set_stuck(bool stuck)
 	is_stuck = stuck;
 }
 
+static void send(size_t most)
+{
+	size_t start = sent % sizeof(queue), count = MIN(most, sizeof(queue) - start);
+
+	uart_write(&uart, &queue[start], count);
+	sent += count;
+}
+
 /* Nobody waits for a stuck port, but it gets what the queue holds if it comes back. */
 bool console_pump(void)
 {
@@ -32,17 +40,15 @@ bool console_pump(void)
 
 	/* The clock is read first: a CPU that was descheduled looks again. */
 	uint64_t now = rdtsc();
-	size_t count = uart_room(&uart), before_wrap = sizeof(queue) - sent % sizeof(queue);
+	size_t count = uart_room(&uart);
 
 	if (count)
 		refusing_since = 0;
 	else if (!refusing_since)
 		refusing_since = now;
 	set_stuck(!count && (is_stuck || now - refusing_since > ns_to_cycles(STUCK_AFTER)));
-	count = MIN(count, before_wrap);
-	count = MIN(count, written - sent);
-	uart_write(&uart, &queue[sent % sizeof(queue)], count);
-	sent += count;
+	if (count)
+		send(MIN(count, written - sent));
 	return is_stuck || sent == written;
 }
 

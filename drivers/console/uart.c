@@ -58,7 +58,7 @@ unsigned uart_room(const struct uart *uart)
 
 void uart_write(const struct uart *uart, const char *text, size_t length)
 {
-	if (uart->takes_strings && length)
+	if (uart->takes_strings)
 		outsb(uart->base + UART_DATA, text, length);
 	else
 		for (size_t i = 0; i < length; i++)

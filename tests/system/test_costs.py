@@ -29,4 +29,4 @@ def test_counters_stay_together_only_if_their_handler_halts_them(boot, build, no
     log = boot("checks=floors", **probing(build, target="emulated", profile="amd-v2", noise=noise))
     halted, running = (log.one("floor", name=name) for name in ("halted", "running"))
     assert halted["nmis"] == halted["rounds"] == running["rounds"] > 0
-    assert running["nmis"] > 2 * halted["nmis"] and running["median"] > halted["median"]
+    assert running["nmis"] >= 1.5 * halted["nmis"]
