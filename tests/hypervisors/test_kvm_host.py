@@ -56,7 +56,8 @@ def test_a_warning_fails_a_run_that_passed(run):
     (["--host-args", "clearcpuid=svm"], 3, "the host could not start its guest: ", "kvm_amd.ko"),
     (["--host-args", "kvm_amd.avic=1"], 2, "the host refused its arguments: ", "avic"),
     (["--host-args", "mem=1M"], 3, "the host crashed: ", "can not alloc memory"),
-    (["--host-args", "rdinit=/none root=8:1 rootwait", "--timeout", "1"], 3, "the host hung ", ""),
+    (["--host-args", "rdinit=/none root=/dev/vdz rootwait", "--timeout", "1"], 3,
+     "the host hung ", ""),
     (["--", "-no-such-thing"], 2, "the host could not start its guest: ", "invalid option"),
 ])
 def test_a_host_in_trouble_is_named(run, words, status, reason, console):
