@@ -22,7 +22,8 @@ struct job {
 	void (*work)(void *argument);
 	void *argument;
 	uint64_t deadline, last_look; /* In TSC cycles. */
-	void **way_out;               /* NULL outside a job. */
+	uint64_t looks;
+	void **way_out; /* NULL outside a job. */
 	bool is_running, is_lost;
 	char fault[96];
 };
@@ -30,12 +31,19 @@ struct job {
 static PER_CPU struct job job;
 static unsigned watchdog_seconds;
 
+/* A CPU that still looks at its deadline will give up by itself, however slow it is. */
+static void note_progress(void)
+{
+	this_cpu_inc(job.looks);
+	if (this_cpu_index() == 0)
+		shared_write(watchdog_seconds, 0);
+}
+
 void check_renew_deadline(void)
 {
 	this_cpu_write(job.last_look, rdtsc());
 	this_cpu_write(job.deadline, deadline_in(TIMEOUT_CHECK.ns));
-	if (this_cpu_index() == 0)
-		shared_write(watchdog_seconds, 0);
+	note_progress();
 }
 
 /* A pause of the machine moves the deadline on. */
@@ -45,7 +53,12 @@ static bool is_past_deadline(struct job *mine)
 
 	mine->deadline += gap - MIN(gap, ns_to_cycles(LOOK_GAP_MAX_NS));
 	mine->last_look = now;
-	return now >= mine->deadline;
+	if (now >= mine->deadline)
+		return true;
+	/* A TSC that stands still never gets there. */
+	if (gap)
+		note_progress();
+	return false;
 }
 
 bool check_is_overdue(void)
@@ -192,10 +205,23 @@ static bool ends_within(unsigned cpu, struct timeout timeout)
 		WAIT_FOR(smp_is_idle(cpu), without_halting(TIMEOUT_REMOTE)));
 }
 
+static bool ends_by_itself(unsigned cpu)
+{
+	const struct job *theirs = per_cpu_ptr(job, cpu);
+	uint64_t looks;
+
+	do {
+		looks = shared_read(theirs->looks);
+		if (ends_within(cpu, TIMEOUT_HANG))
+			return true;
+	} while (shared_read(theirs->looks) != looks);
+	return false;
+}
+
 bool check_join(unsigned cpu)
 {
 	struct job *theirs = per_cpu_ptr(job, cpu);
-	bool has_ended = !cpu || (!theirs->is_lost && ends_within(cpu, TIMEOUT_HANG));
+	bool has_ended = !cpu || (!theirs->is_lost && ends_by_itself(cpu));
 
 	if (!has_ended && !theirs->is_lost) {
 		lapic_send_vector(cpu, VECTOR_WATCHDOG);

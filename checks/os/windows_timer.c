@@ -35,8 +35,7 @@ static bool expect_ticks(uint64_t count, struct timeout timeout)
 /* The timer is stopped before the level falls, so only the tick that has waited can come. */
 static void expect_tick_to_wait(void)
 {
-	/* At an equal level QEMU's ctl_has_irq() opens Xen's interrupt window, again and again. */
-	uint64_t level = CLOCK_LEVEL + cpu_is_under_xen(&pmu_caps()->cpu);
+	uint64_t level = lapic_priority_to_hold(CLOCK_VECTOR) >> 4;
 
 	check_about(NULL, "at the clock's own level");
 	set_level(level);

@@ -65,7 +65,7 @@ static void expect_counters_kept(void)
 
 static void load_apic_registers(void)
 {
-	lapic_write(APIC_TASKPRI, VECTOR_HELD);
+	lapic_write(APIC_TASKPRI, lapic_priority_to_hold(VECTOR_HELD));
 	lapic_write(APIC_LVTPC, LVT_NMI);
 	timer_start(LVT_TIMER_PERIODIC, DIVISOR_SHIFTS - 1, SECONDS(100));
 	lapic_send_vector(this_cpu_index(), VECTOR_HELD);

@@ -237,3 +237,12 @@ bool lapic_setup_machine(const struct acpi *acpi, enum apic_mode wanted)
 	inb(CMOS_DATA_PORT);
 	return true;
 }
+
+/*
+ * At the vector's own class QEMU's ctl_has_irq() opens the interrupt window of an emulated Xen,
+ * again and again.
+ */
+uint8_t lapic_priority_to_hold(uint8_t vector)
+{
+	return (FIELD(vector, 7, 4) + running_under_xen()) << 4;
+}

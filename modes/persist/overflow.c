@@ -7,7 +7,6 @@
 
 /* Below all that are in use, so that the task priority holds back nothing else. */
 #define VECTOR_HELD (VECTOR_DYNAMIC - 2)
-#define PRIORITY_CLASS 0xf0
 #define PERIOD 512
 
 static const char status_words[] = "the overflow bits of the global status";
@@ -46,7 +45,8 @@ static bool load(void)
 	bool is_first = true;
 
 	vector_set_handler(VECTOR_HELD, count_pmi);
-	load_apic("the task priority", APIC_TASKPRI, VECTOR_HELD & PRIORITY_CLASS, UINT8_MAX);
+	load_apic("the task priority", APIC_TASKPRI, lapic_priority_to_hold(VECTOR_HELD),
+		  UINT8_MAX);
 	lapic_write(APIC_LVTPC, VECTOR_HELD);
 	for_each_counter(counter) {
 		shared_out |= counter_is_taken(counter) ? 0 : counter->bit;

@@ -25,12 +25,17 @@ def has_watchdog(host, setting):
     return "watchdog" in setting and host != "mediated"
 
 
+def profile(host, setting):
+    """KVM refuses the mediated PMU without PerfMonV2 too."""
+    return "amd" if "v1" in setting and host != "mediated" else "amd-v2"
+
+
 def words(build, host, setting):
     linux, arguments, _ = HOSTS[host]
     return [
         "--host-kernel", build / f"hosts/linux-{linux}", "--cpus", setting[0],
         "--host-args", f"{arguments} nmi_watchdog={has_watchdog(host, setting):d}",
-        "--pmu", "amd" if "v1" in setting else "amd-v2",
+        "--pmu", profile(host, setting),
     ]
 
 
