@@ -18,7 +18,11 @@ def assert_fails_as_known(run, known, *words, qemu=(), untested=()):
     """The checks in examples/known-failures-KNOWN.txt fail, with their causes, and no other."""
     path = EXAMPLES / f"known-failures-{known}.txt" if known else Path("/dev/null")
     causes = set(re.findall(r"^([\w.]+) +# ([\w-]+)$", path.read_text(), re.MULTILINE))
-    done = run(*words, "--known-failures", path, "--log", "suite.log", "--", *qemu)
+    words = [*words, "--known-failures", path, "--log", "suite.log", "--", *qemu]
+    done = run(*words)
+    # KVM's early deadline is rare: see docs/findings-kvm.md. Twice in a row it is something else.
+    if any(hint["id"] == "deadline-early" for hint in done.boots[0]["records"].get("hint", [])):
+        done = run(*words)
     assert done.status == (4 if untested else 0)
     for boot in done.boots:
         skipped = {each["name"] for each in boot["results"] if each["status"] == "skip"}
