@@ -156,6 +156,5 @@ uint64_t check_random(uint64_t bound);
 const struct options *check_options(void);
 bool cpu_has(enum feature feature);
 
-/* For a check whose length an option or the machine sets: it has got further, so its deadline
- * starts again. */
+/* For a check whose length varies: it has got further, so its deadline starts again. */
 void check_renew_deadline(void);

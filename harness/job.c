@@ -5,6 +5,7 @@
 #include "drivers/apic/lapic.h"
 #include "drivers/apic/setup.h"
 #include "drivers/apic/tick.h"
+#include "drivers/console/console.h"
 #include "drivers/platform/nmi_timer.h"
 #include "drivers/platform/rtc.h"
 #include "drivers/platform/smp.h"
@@ -16,6 +17,9 @@
 
 /* A check that has not looked at its deadline for longer was not running all that time. */
 #define LOOK_GAP_MAX_NS MILLISECONDS(500)
+#define HANG_PARTS 8
+/* Well within the minute after which the host command takes silence for a hang. */
+#define SILENCE_MAX_NS SECONDS(15)
 #define ENDS_IN_TIME "the CPU ends the check in time"
 
 struct job {
@@ -39,8 +43,26 @@ static void note_progress(void)
 		shared_write(watchdog_seconds, 0);
 }
 
+/* The modes have heartbeats. */
+static void break_silence(void)
+{
+	static const struct check *running;
+	static uint64_t due;
+	const struct check *check = report_of(0)->check;
+
+	if (this_cpu_index() || check->is_mode || (check == running && !deadline_passed(due)))
+		return;
+	if (check == running) {
+		log_note("still-running", "%s takes long on this machine", check->name);
+		console_flush();
+	}
+	running = check;
+	due = deadline_in(SILENCE_MAX_NS);
+}
+
 void check_renew_deadline(void)
 {
+	break_silence();
 	this_cpu_write(job.last_look, rdtsc());
 	this_cpu_write(job.deadline, deadline_in(TIMEOUT_CHECK.ns));
 	note_progress();
@@ -205,16 +227,19 @@ static bool ends_within(unsigned cpu, struct timeout timeout)
 		WAIT_FOR(smp_is_idle(cpu), without_halting(TIMEOUT_REMOTE)));
 }
 
+/* It hangs once it has not looked at its deadline in all parts of TIMEOUT_HANG. */
 static bool ends_by_itself(unsigned cpu)
 {
 	const struct job *theirs = per_cpu_ptr(job, cpu);
-	uint64_t looks;
 
-	do {
-		looks = shared_read(theirs->looks);
-		if (ends_within(cpu, TIMEOUT_HANG))
+	for (unsigned parts = 0; parts < HANG_PARTS;) {
+		uint64_t looks = shared_read(theirs->looks);
+
+		if (ends_within(cpu, TIMEOUT(WAIT_HALTS, TIMEOUT_HANG.ns / HANG_PARTS)))
 			return true;
-	} while (shared_read(theirs->looks) != looks);
+		parts = shared_read(theirs->looks) == looks ? parts + 1 : 0;
+		break_silence();
+	}
 	return false;
 }
 

@@ -11,6 +11,7 @@
 #define PROBE_TRIES 3
 /* Enough to meet, 99 times in 100, a long skid that comes once in 200 PMIs. */
 #define LATENCY_PROBES 1024
+#define LATENCY_PROBING_MAX_NS SECONDS(1)
 #define TAIL_PROBES 8
 #define LAP_TURNS 32
 /* Longer than a host's tick, for which it may hold a guest's counters. */
@@ -175,6 +176,10 @@ void pmi_probe_latencies(unsigned wanted, struct distribution *latencies)
 		return;
 	source_attach(&probe.source);
 	for (unsigned missed = 0; probe.source.interrupts < wanted && missed < PROBE_TRIES;) {
+		/* By the quickest PMI, so that a pause of the machine does not shorten the sample.
+		 */
+		if (probe.source.interrupts * found->cost > ns_to_cycles(LATENCY_PROBING_MAX_NS))
+			break;
 		missed = take_one_pmi(&probe, false) ? 0 : missed + 1;
 		found->latency = MAX(found->latency, probe.overshoot);
 		if (probe.cost && (!found->cost || probe.cost < found->cost))

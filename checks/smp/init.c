@@ -10,6 +10,7 @@
 
 #define DIVISOR_SPAN_NS MICROSECONDS(200)
 #define VECTOR_HELD (VECTOR_DYNAMIC - 1)
+#define PRIORITY_SUBCLASS 0xf
 #define SPURIOUS_AFTER_INIT 0xff
 
 static bool is_loaded, is_back;
@@ -65,7 +66,7 @@ static void expect_counters_kept(void)
 
 static void load_apic_registers(void)
 {
-	lapic_write(APIC_TASKPRI, lapic_priority_to_hold(VECTOR_HELD));
+	lapic_write(APIC_TASKPRI, lapic_priority_to_hold(VECTOR_HELD) | PRIORITY_SUBCLASS);
 	lapic_write(APIC_LVTPC, LVT_NMI);
 	timer_start(LVT_TIMER_PERIODIC, DIVISOR_SHIFTS - 1, SECONDS(100));
 	lapic_send_vector(this_cpu_index(), VECTOR_HELD);

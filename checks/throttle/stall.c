@@ -30,10 +30,11 @@ static void damage_once(struct overload *overload, void (*damage)(const struct c
 
 	uint64_t pmis = overload_count(overload, STAT_PMIS);
 
-	/* The tick looks for a stall less often when looking has taken it long. */
+	/* It takes an empty window, and the tick looks less often when looking has taken it long.
+	 */
 	(void)WAIT_FOR(overload_count(overload, STAT_STALLS) > stalls ||
 			       overload_count(overload, STAT_PMIS) >= pmis + PMIS_DESPITE_DAMAGE,
-		       TIMEOUT_HOST_TIMER);
+		       timeout_after(2 * overload_window_ns(overload), TIMEOUT_HOST_TIMER));
 
 	bool is_noticed = overload_count(overload, STAT_STALLS) > stalls;
 	bool still_runs = overload_count(overload, STAT_PMIS) >= pmis + PMIS_DESPITE_DAMAGE;

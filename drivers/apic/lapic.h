@@ -77,7 +77,7 @@ static inline bool lapic_lvt_is_pending(uint32_t lvt)
 	return lvt != LVT_NMI && lapic_is_pending(lvt);
 }
 
-/* The lowest task priority that is sure to keep the vector waiting. */
+/* The lowest task priority that is sure to keep a vector below 0xf0 waiting. */
 uint8_t lapic_priority_to_hold(uint8_t vector);
 
 /* Safe in any context, also in an NMI that interrupted another send. `cpu` may be the caller. */

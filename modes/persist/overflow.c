@@ -5,7 +5,7 @@
 #include "drivers/pmu/intel.h"
 #include "modes/persist/roles.h"
 
-/* Below all that are in use, so that the task priority holds back nothing else. */
+/* Far below all that this mode uses, so that the task priority holds back none of those. */
 #define VECTOR_HELD (VECTOR_DYNAMIC - 2)
 #define PERIOD 512
 

@@ -14,14 +14,21 @@ def assert_storm_holds(run, *words, qemu=()):
     return done
 
 
+def fails_only_by_an_early_deadline(boot):
+    """KVM's is rare: see docs/findings-kvm.md. Twice in a row it is something else."""
+    failed = {each["name"] for each in boot["results"] if each["status"] == "fail"}
+    early = {hint["check"] for hint in boot["records"].get("hint", [])
+             if hint["id"] == "deadline-early"}
+    return failed and failed == early and not boot.get("host_console")
+
+
 def assert_fails_as_known(run, known, *words, qemu=(), untested=()):
     """The checks in examples/known-failures-KNOWN.txt fail, with their causes, and no other."""
     path = EXAMPLES / f"known-failures-{known}.txt" if known else Path("/dev/null")
     causes = set(re.findall(r"^([\w.]+) +# ([\w-]+)$", path.read_text(), re.MULTILINE))
     words = [*words, "--known-failures", path, "--log", "suite.log", "--", *qemu]
     done = run(*words)
-    # KVM's early deadline is rare: see docs/findings-kvm.md. Twice in a row it is something else.
-    if any(hint["id"] == "deadline-early" for hint in done.boots[0]["records"].get("hint", [])):
+    if known != "xen" and fails_only_by_an_early_deadline(done.boots[0]):
         done = run(*words)
     assert done.status == (4 if untested else 0)
     for boot in done.boots:

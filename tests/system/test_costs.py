@@ -25,7 +25,7 @@ def test_start_up_probes_are_not_taken_for_the_work():
 
 @pytest.mark.parametrize("noise", [1, 2])
 def test_counters_stay_together_only_if_their_handler_halts_them(boot, build, noise):
-    """Why pmicheck's does, where an access takes time as on silicon: see docs/performance.md."""
+    """Where an access takes time, as on silicon, those that run on raise more than one NMI."""
     log = boot("checks=floors", **probing(build, target="emulated", profile="amd-v2", noise=noise))
     halted, running = (log.one("floor", name=name) for name in ("halted", "running"))
     assert halted["nmis"] == halted["rounds"] == running["rounds"] > 0

@@ -94,6 +94,11 @@ def test_a_check_that_hangs_is_abandoned_and_the_cpu_goes_on(boot, cpus, cpu):
     assert log.records("failure", cpu=cpu, what="the CPU ends the check in time")
 
 
+def test_a_long_check_breaks_its_silence(boot):
+    log = boot("checks=timer.one_shot", cpus=16, faults=["timer-storm:cpu=1"])
+    assert "timer.one_shot" in log.records("note", name="still-running")[0]["message"]
+
+
 def test_an_endless_stream_of_nmis_leaves_time_for_checks_without_nmis(boot):
     log = boot("checks=nmi.self,nmi.latch,timer.one_shot", faults=["nmi-stream"])
     assert log.results == {"nmi.self": "fail", "nmi.latch": "blocked", "timer.one_shot": "pass"}

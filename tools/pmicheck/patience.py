@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 POLL_SECONDS = 0.25
-# The kernel prints at least once in a second of its own time, which is 10^9 counted instructions.
+# A mode prints once in a second of its own time, which is 10^9 counted instructions, and a check
+# that computes for as long is in trouble.
 SILENT_INSTRUCTIONS = 3_000_000_000
 # Below this a guest only takes ticks, and its clock skips ahead between them.
 BUSY_INSTRUCTIONS_PER_SECOND = 100_000
