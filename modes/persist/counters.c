@@ -98,8 +98,14 @@ static bool load(void)
 	if (pmu->control_msr)
 		load_msr("the global control", NULL, pmu->control_msr,
 			 rdmsr(pmu->control_msr) & ~gated, UINT64_MAX);
+	/*
+	 * After a select without the enable bit, Xen loses LVTPC whenever it switches the vCPU out.
+	 * That is for pmi.halt to report: here it would be blamed on the event.
+	 */
+	for_each_counter_in_role(counter, ROLE_STOPPED)
+		load_counter(counter, ROLE_STOPPED);
 	for_each_counter(counter)
-		if (role_of(counter) != ROLE_TAKEN)
+		if (role_of(counter) != ROLE_TAKEN && role_of(counter) != ROLE_STOPPED)
 			load_counter(counter, role_of(counter));
 	if (cpu_has(FEATURE_FIXED))
 		hold_msr("the fixed counters' control", NULL, IA32_FIXED_CTR_CTRL, UINT64_MAX);

@@ -30,7 +30,7 @@ def test_suite(run, xen, cpus):
 @pytest.mark.parametrize("options", [["checks=smp.init"], ["mode=persist", "duration=100"]])
 def test_an_interrupt_can_wait_behind_the_task_priority(run, xen, options):
     boot, = run(*xen, "--cpus", "2", "--boot", "kernel", *options).boots
-    assert boot["records"]["end"] and "skip" not in {each["status"] for each in boot["results"]}
+    assert boot["records"]["end"] and {each["status"] for each in boot["results"]} == {"pass"}
 
 
 def test_an_idle_watch_is_woken_by_the_hpet(run, xen):
