@@ -81,9 +81,9 @@ static void measure_cost(struct sampling_config config)
 static void measure_latency(void)
 {
 	struct distribution *latencies = bench_distribution();
+	unsigned wanted = pmi_probe_latencies(INTERRUPTS, latencies);
 
-	pmi_probe_latencies(INTERRUPTS, latencies);
-	EXPECT_EQ("PMIs that came of those that were to be timed", latencies->count, INTERRUPTS);
+	EXPECT_EQ("PMIs that came of those that were to be timed", latencies->count, wanted);
 	check_measure("pmi.latency", "cycles", latencies);
 }
 

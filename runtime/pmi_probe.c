@@ -164,23 +164,21 @@ static void finish_probe(struct probe *probe)
 	this_cpu_add(statistics[STAT_PROBES], probe->source.interrupts);
 }
 
-void pmi_probe_latencies(unsigned wanted, struct distribution *latencies)
+unsigned pmi_probe_latencies(unsigned wanted, struct distribution *latencies)
 {
 	struct pmi_behaviour *found = this_cpu_ptr(behaviour);
 	struct probe probe = new_probe();
 	bool is_first = !shared_exchange(*this_cpu_ptr(basics_known), true);
+	uint64_t quickest = UINT64_MAX;
 
 	/* With nothing to measure by, no period is safe for the short handler. */
 	found->tail = INT32_MAX;
 	if (!probe.counter)
-		return;
+		return wanted;
 	source_attach(&probe.source);
 	for (unsigned missed = 0; probe.source.interrupts < wanted && missed < PROBE_TRIES;) {
-		/* By the quickest PMI, so that a pause of the machine does not shorten the sample.
-		 */
-		if (probe.source.interrupts * found->cost > ns_to_cycles(LATENCY_PROBING_MAX_NS))
-			break;
 		missed = take_one_pmi(&probe, false) ? 0 : missed + 1;
+		quickest = MIN(quickest, rdtsc() - probe.started_at);
 		found->latency = MAX(found->latency, probe.overshoot);
 		if (probe.cost && (!found->cost || probe.cost < found->cost))
 			found->cost = probe.cost;
@@ -188,6 +186,10 @@ void pmi_probe_latencies(unsigned wanted, struct distribution *latencies)
 			found->slowness = tsc_per_cycle(&probe);
 		if (latencies && !missed)
 			distribution_add(latencies, probe.overshoot);
+		/* By the quickest, so that a pause of the machine does not shorten the sample. */
+		if (probe.source.interrupts > 1 &&
+		    probe.source.interrupts * quickest > ns_to_cycles(LATENCY_PROBING_MAX_NS))
+			wanted = probe.source.interrupts;
 	}
 	note_mask(found);
 	if (is_first && probe.source.interrupts) {
@@ -198,6 +200,7 @@ void pmi_probe_latencies(unsigned wanted, struct distribution *latencies)
 	found->tail = measure_tail(&probe);
 	clear_status(probe.counter);
 	claim_set_latency(in_tsc_cycles(found->latency));
+	return wanted;
 }
 
 void pmi_probe(void)

@@ -11,8 +11,11 @@ void pmi_probe(void);
 void pmi_probe_latency(void);
 /* Once, after that. The claim policy must be one that swallows the echo that this may cause. */
 void pmi_probe_echoes(void);
-/* Takes so many PMIs, and adds the cycles from each overflow to its handler, unless NULL. */
-void pmi_probe_latencies(unsigned wanted, struct distribution *latencies);
+/*
+ * Takes so many PMIs, and adds the cycles from each overflow to its handler, unless NULL. Returns
+ * how many should have come, which is fewer where they would take over a second.
+ */
+unsigned pmi_probe_latencies(unsigned wanted, struct distribution *latencies);
 /* Whether a PMI stops the counters while freeze on PMI is on. The PMU must take that bit. */
 bool pmi_probe_freezes(void);
 

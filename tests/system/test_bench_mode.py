@@ -28,6 +28,11 @@ def test_slow_pmis_do_not_make_it_long(boot):
     assert log.verdict == "pass" and 0 < log.one("measure", name="pmi.rate")["n"] < 25, log
 
 
+def test_a_second_of_very_slow_pmis_is_a_whole_sample(boot):
+    log = boot("mode=bench hz=10", faults=["slow-pmi"])
+    assert log.verdict == "pass" and 1 < log.one("measure", name="pmi.latency")["n"] < 512, log
+
+
 @pytest.mark.parametrize("fault", ["pmi-lost", "pmi-only-once"])
 def test_a_dead_source_fails_it_without_a_hang(boot, fault):
     log = boot("mode=bench", faults=[fault])

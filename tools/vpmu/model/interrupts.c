@@ -20,6 +20,7 @@
 #define LATE_NMI_PS 2000000000
 #define BACK_TO_BACK_DELAY 32
 #define SMI_NANOSECONDS 100000
+#define SLOW_PMI_NS 12000000
 #define HOST_THROTTLE_INSTRUCTIONS 500000
 
 static bool masks_itself(const struct vpmu *pmu)
@@ -69,7 +70,9 @@ static void arrive(struct vpmu *pmu, unsigned lvt)
 	pmu->totals.delivered++;
 	if (HAS_FAULT(pmu, PMI_LOSES_ONE))
 		vpmu_take_one_from_user(pmu, pmu->present, EVENT_INSTRUCTIONS);
-	if (pmu->profile->pmi_cost)
+	if (HAS_FAULT(pmu, SLOW_PMI))
+		pmu->host->stall(pmu, SLOW_PMI_NS);
+	else if (pmu->profile->pmi_cost)
 		pmu->host->stall(pmu, pmu->profile->pmi_cost);
 	if ((HAS_FAULT(pmu, HOST_THROTTLE) && pmu->totals.delivered % 1000 == 0) ||
 	    (pmu->noisy && !vpmu_random(pmu, 5000)))
