@@ -9,6 +9,8 @@ from conftest import BUILD
 from pmicheck.machine import vpmu_table
 
 INSTRUCTIONS_MAX = 300_000_000
+# With PMIs of 12 ms, the throttle's checks spin through windows of half a second.
+INSTRUCTIONS_BY_ODDITY = {"slow-pmi": 10_000_000_000}
 # Checks that one fault may fail, beside nmi.stray. The rest are to be blocked.
 FAILURES_MAX = 3
 WITHOUT_PMU = ("no-pmu", "no-pmu-zeroes")
@@ -83,17 +85,17 @@ def test_fault_on_one_counter_is_caught(boot, fault, counter):
     assert log.verdict == "fail", log
 
 
-def assert_whole_and_cheap(log):
+def assert_whole_and_cheap(log, instructions=INSTRUCTIONS_MAX):
     assert set(log.results) == set(CHECKS)
     assert not log.records("lost")
-    assert log.stats["instructions"] < INSTRUCTIONS_MAX
+    assert log.stats["instructions"] < instructions
 
 
 @pytest.mark.parametrize("oddity", ODDITIES)
 def test_oddity_fails_nothing(boot, oddity):
     log = boot(faults=[oddity])
     assert log.verdict == ("untested" if oddity in WITHOUT_PMU else "pass"), log
-    assert_whole_and_cheap(log)
+    assert_whole_and_cheap(log, INSTRUCTIONS_BY_ODDITY.get(oddity, INSTRUCTIONS_MAX))
 
 
 @pytest.mark.parametrize("profile", vpmu_table(BUILD, "profiles"))
