@@ -16,6 +16,12 @@ def test_pauses_longer_than_any_timeout_fail_nothing(boot, cpus):
     assert any(hold["t"] > PAUSE_NS for log in logs for hold in log.records("unthrottle"))
 
 
+def test_a_pmi_that_an_smi_costs_with_the_tick_off_fails_nothing(boot):
+    log = boot("checks=throttle.limit", faults=["smi-in-handler"])
+    assert log.verdict == "pass" and log.stats["pmis_dropped"] == 1, log
+    assert "SMI" in log.one("retry")["reason"]
+
+
 def test_a_pace_that_a_longer_period_cures_is_logged_and_passes(boot):
     log = boot("checks=timer.drift_*", faults=["slow-ticks"])
     assert log.verdict == "pass", log

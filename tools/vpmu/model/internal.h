@@ -220,6 +220,7 @@ bool vpmu_metrics_count(struct vpmu *pmu, unsigned counter, uint64_t slots,
 uint64_t vpmu_random(struct vpmu *pmu, uint64_t limit);
 void vpmu_plan_disturbance(struct vpmu *pmu);
 void vpmu_disturb(struct vpmu *pmu);
+void vpmu_smi(struct vpmu *pmu);
 unsigned vpmu_latency(struct vpmu *pmu);
 
 /* How far faults put a sampled address off, and by how many bits they narrow a counter. */

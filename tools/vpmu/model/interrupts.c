@@ -20,6 +20,7 @@
 #define LATE_NMI_PS 2000000000
 #define BACK_TO_BACK_DELAY 32
 #define SMI_NANOSECONDS 100000
+#define PMI_WITH_SMI 100
 #define SLOW_PMI_NS 12000000
 #define HOST_THROTTLE_INSTRUCTIONS 500000
 
@@ -205,6 +206,8 @@ enum vpmu_result vpmu_apic_write(struct vpmu *pmu, unsigned offset, uint32_t val
 		return VPMU_NOT_MINE;
 	bool unmasks = pmu->lvt[lvt] & ~value & LVT_MASKED;
 
+	if (HAS_FAULT(pmu, SMI_IN_HANDLER) && unmasks && pmu->totals.delivered == PMI_WITH_SMI)
+		vpmu_smi(pmu);
 	pmu->lvt[lvt] = value & (LVT_MASKED | LVT_MODE | LVT_VECTOR);
 	pmu->lvt_is_forgotten &= lvt != CORE_LVT;
 	if (lvt == CORE_LVT && unmasks && repeats_on_unmask(pmu))

@@ -147,7 +147,7 @@ static void enter_guest(struct vpmu *pmu)
 		intrude(pmu, 1, 1);
 }
 
-static void system_management_interrupt(struct vpmu *pmu)
+void vpmu_smi(struct vpmu *pmu)
 {
 	uint64_t instructions = 2000 + vpmu_random(pmu, 30000);
 
@@ -173,7 +173,7 @@ void vpmu_disturb(struct vpmu *pmu)
 		vpmu_lbr_lose_core(pmu);
 		enter_guest(pmu);
 	} else if (vpmu_random(pmu, SMI_INTERVAL) < mean) {
-		system_management_interrupt(pmu);
+		vpmu_smi(pmu);
 	} else { /* an interrupt of the host's */
 		pmu->host->stall(pmu, 2 * MICROSECOND + vpmu_random(pmu, 20 * MICROSECOND));
 		enter_guest(pmu);
