@@ -5,6 +5,8 @@
 /* One may have been on its way. More show that the counter still runs. */
 #define PMIS_DESPITE_DAMAGE 3
 #define REPAIRS_FOR_PROOF 2
+/* It keeps the period to a millisecond, for a CPU that is slow because it shares its core. */
+#define RATE_LEAST 4000
 
 static void mask_lvt(const struct counter *counter)
 {
@@ -30,8 +32,7 @@ static void damage_once(struct overload *overload, void (*damage)(const struct c
 
 	uint64_t pmis = overload_count(overload, STAT_PMIS);
 
-	/* It takes an empty window, and the tick looks less often when looking has taken it long.
-	 */
+	/* It takes an empty window, and the tick looks less often when looking is slow. */
 	(void)WAIT_FOR(overload_count(overload, STAT_STALLS) > stalls ||
 			       overload_count(overload, STAT_PMIS) >= pmis + PMIS_DESPITE_DAMAGE,
 		       timeout_after(2 * overload_window_ns(overload), TIMEOUT_HOST_TIMER));
@@ -86,6 +87,8 @@ CHECK(throttle, stall, .needs = NEED_PMU,
 	if (!overload_prepare_any(&overload))
 		return;
 	pmu_keep_global_control();
+	overload.config.rate =
+		MAX(overload.config.rate, RATE_LEAST - RATE_LEAST % overload.config.hz);
 	/* A quarter of the limit, since a held source cannot stall. */
 	overload.config.period = clock_hz() / overload.config.rate * 4;
 	overload_start(&overload);

@@ -22,6 +22,11 @@ def test_a_pmi_that_an_smi_costs_with_the_tick_off_fails_nothing(boot):
     assert "SMI" in log.one("retry")["reason"]
 
 
+def test_slow_cpus_that_share_one_core_are_repaired_in_time(boot):
+    log = boot("checks=throttle.stall", profile="intel-slow", cpus=64, noise=250)
+    assert log.verdict == "pass" and not log.records("note", name="still-running"), log
+
+
 def test_a_pace_that_a_longer_period_cures_is_logged_and_passes(boot):
     log = boot("checks=timer.drift_*", faults=["slow-ticks"])
     assert log.verdict == "pass", log
