@@ -27,6 +27,12 @@ def test_slow_cpus_that_share_one_core_are_repaired_in_time(boot):
     assert log.verdict == "pass" and not log.records("note", name="still-running"), log
 
 
+def test_several_interrupts_on_their_way_at_the_last_hold_fail_nothing(boot):
+    log = boot("checks=throttle.progress", profile="haswell", faults=["late-nmi"], cpus=16,
+               noise=1005)
+    assert log.verdict == "pass" and log.records("nmi-swallowed", reason="own-echo"), log
+
+
 def test_a_pace_that_a_longer_period_cures_is_logged_and_passes(boot):
     log = boot("checks=timer.drift_*", faults=["slow-ticks"])
     assert log.verdict == "pass", log
